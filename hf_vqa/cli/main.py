@@ -1,0 +1,54 @@
+"""Picks the subcommand, and turns faults in the input into one message."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from hf_vqa import __version__
+from hf_vqa.errors import InputError
+
+COMMANDS = {
+    "ask": "answer a question about a photo, with the evidence",
+    "prepare": "turn a table or a benchmark's files into a dataset",
+    "generate": "build an HVQR-style benchmark from scene graphs and facts",
+    "cluster": "group a list of answers into a label space",
+    "extract": "turn photos or published feature files into a feature store",
+    "train": "train a model",
+    "evaluate": "score a model on a dataset",
+    "predict": "answer every row of a table or dataset",
+    "score": "score predictions as the official scorers do",
+    "demo": "run the Gradio app, or publish it as a Space",
+}
+
+
+def build_parser(chosen: str | None) -> argparse.ArgumentParser:
+    """Only the chosen command's module is imported, which keeps start-up short."""
+    parser = argparse.ArgumentParser(prog="hf-vqa", description="Small, fast, explainable visual question answering.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        if name == chosen:
+            module = import_module(f"hf_vqa.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = sys.argv[1:] if arguments is None else list(arguments)
+    options = build_parser(arguments[0] if arguments else None).parse_args(arguments)
+    logger = logging.getLogger("hf_vqa")
+    logger.handlers = [logging.StreamHandler(sys.stderr)]
+    logger.setLevel(logging.INFO)
+    try:
+        options.run(options)
+    except (InputError, OSError) as error:
+        print(f"hf-vqa: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("hf-vqa: interrupted", file=sys.stderr)
+        return 130
+    return 0

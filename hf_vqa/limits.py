@@ -1,0 +1,6 @@
+"""Limits on input, all well above real use. Past one, input is refused before any work is spent on it."""
+
+MAX_PIXELS = 120_000_000
+MAX_QUESTION_CHARACTERS = 1_000
+MAX_LAYOUT_DEPTH = 8
+MAX_UPLOAD_BYTES = 30 * 2**20
