@@ -1,0 +1,1 @@
+"""The structural label space: answers sorted into groups of rivals (DAG, section III-A)."""
