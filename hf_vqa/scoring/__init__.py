@@ -1,0 +1,1 @@
+"""VQA accuracy, the GQA metrics, triplet scores and submissions. Nothing here needs torch."""

@@ -1,0 +1,39 @@
+"""How well predicted supporting facts match the true ones (HVQR's explanation metric)."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from hf_vqa.errors import InputError
+from hf_vqa.scoring.normalisation import canonical_answer
+
+Triplets = Iterable[Sequence[str]]
+
+
+class TripletScores(NamedTuple):
+    precision: float  # over predicted triplets: what the paper's Table V calls recall
+    recall: float  # over true triplets
+    f1: float
+
+
+def _distinct(triplets: Triplets) -> set[tuple[str, ...]]:
+    found = set()
+    for triplet in triplets:
+        match triplet:
+            case [str(), str(), str()]:
+                found.add(tuple([canonical_answer(part.replace("_", " ")) for part in triplet]))
+            case _:
+                raise InputError(f"a triplet is three texts, [subject, relation, object], and {triplet!r} is not")
+    return found
+
+
+def triplet_scores(predicted: Triplets, true: Triplets) -> TripletScores:
+    """One question's scores, from 0 to 1. Order, repeats, case and underscores do not matter; direction does.
+
+    Predicting nothing scores 0, unless there is nothing to predict.
+    """
+    predicted, true = _distinct(predicted), _distinct(true)
+    if predicted == true:
+        return TripletScores(1.0, 1.0, 1.0)
+    if not (right := len(predicted & true)):
+        return TripletScores(0.0, 0.0, 0.0)
+    return TripletScores(right / len(predicted), right / len(true), 2 * right / (len(predicted) + len(true)))
