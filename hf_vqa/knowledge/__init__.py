@@ -1,0 +1,1 @@
+"""Facts, scene graphs, query layouts and their symbolic executor."""
