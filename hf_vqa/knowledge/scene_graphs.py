@@ -126,12 +126,12 @@ def _graph(
 
 def _gqa_graph(image_id: str, record: _Record, dropped: Counter[str]) -> SceneGraph:
     objects = (record["objects"] or {}).items()
-    edges = (
-        (object_id, edge["name"], str(edge["object"]))
-        for object_id, thing in objects
+    edges = []
+    for object_id, thing in objects:
+        outgoing = thing.get("relations") or ()
         # GQA's web page shows relations keyed by id, and its files list them.
-        for edge in (listed.values() if isinstance(listed := thing.get("relations") or (), dict) else listed)
-    )
+        for edge in outgoing.values() if isinstance(outgoing, dict) else outgoing:
+            edges.append((object_id, edge["name"], str(edge["object"])))
     return _graph(image_id, record, objects, edges, dropped)
 
 
