@@ -16,7 +16,7 @@ YES_NO_GROUP = "yes/no"
 
 @dataclass
 class LabelSpace:
-    """DAG's eq. 2: each group is one perspective, such as colour, and its concepts are the rival answers.
+    """DAG's eq. 3: each group is one perspective, such as colour, and its concepts are the rival answers.
 
     A concept may be in several groups ("orange"); its commonest sense comes first. To change a space, make a new one.
     """
