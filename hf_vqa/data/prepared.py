@@ -1,0 +1,129 @@
+"""Reads a prepared dataset with pyarrow alone, which spares every command the import of `datasets`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from hf_vqa.concepts.label_space import LabelSpace
+from hf_vqa.data.manifest import (
+    CARD_FILE,
+    FACTS_FILE,
+    LABEL_SPACE_FILE,
+    MANIFEST_FILE,
+    SCENE_GRAPHS_FILE,
+    Manifest,
+    split_file,
+    split_name,
+)
+from hf_vqa.errors import InputError
+from hf_vqa.knowledge.scene_graphs import Relation, SceneGraph, SceneObject
+
+
+class PreparedDataset:
+    """A folder written by `prepare` or `generate`: questions by split, and perhaps facts and scene graphs."""
+
+    def __init__(self, folder: Path, name: str, photos: Path | None = None) -> None:
+        self.folder = folder
+        self.name = name
+        self.manifest = Manifest.load(folder)
+        self.kind = self.manifest.kind
+        self.credit = self.manifest.credit
+        self.splits = list(self.manifest.splits)
+        self.photo_root = photos or (self.manifest.photos.find(folder) if self.manifest.photos else None)
+
+    @classmethod
+    def open(cls, folder_or_hub_id: str | Path, photos: str | Path | None = None) -> Self:
+        """`photos` overrides the recorded photo folder. A dataset from the Hub needs it, unless it holds its own."""
+        if photos is not None and not Path(photos).is_dir():
+            raise InputError(f"{photos}: no such folder of photos")
+        photo_root = None if photos is None else Path(photos).resolve()
+        path = Path(folder_or_hub_id).expanduser()
+        if path.is_dir():
+            return cls(path.resolve(), path.resolve().name, photo_root)
+        if path.exists():
+            raise InputError(f"{path}: is a file. Make a dataset of it: hf-vqa prepare table {path} --out FOLDER")
+        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(folder_or_hub_id)):
+            raise InputError(f"{path}: no such dataset folder")
+        return cls(_download(str(folder_or_hub_id)), str(folder_or_hub_id), photo_root)
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the content, and not with the dataset's name or place."""
+        hashes = sorted(item for item in self.manifest.files.items() if item[0] != CARD_FILE)
+        return xxhash.xxh3_128_hexdigest(msgspec.json.encode(hashes))
+
+    def num_rows(self, split: str) -> int:
+        return self.manifest.splits[self._known(split)]
+
+    def batches(self, split: str, columns: Sequence[str] | None = None, size: int = 8192) -> Iterator[pa.RecordBatch]:
+        return self._batches(split_file(self._known(split)), columns, size)
+
+    def rows(self, split: str, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
+        return (row for batch in self.batches(split, columns) for row in batch.to_pylist())
+
+    def label_space(self) -> LabelSpace | None:
+        return LabelSpace.load(self.folder / LABEL_SPACE_FILE) if LABEL_SPACE_FILE in self.manifest.files else None
+
+    def facts(self) -> Iterator[tuple[str, str, str]]:
+        return ((fact["subject"], fact["relation"], fact["object"]) for fact in self._records_if_any(FACTS_FILE))
+
+    def scene_graphs(self) -> Iterator[SceneGraph]:
+        for graph in self._records_if_any(SCENE_GRAPHS_FILE):
+            objects = tuple(
+                SceneObject(it["name"], it["box"] and tuple(it["box"]), tuple(it["attributes"]), it["object_id"])
+                for it in graph["objects"]
+            )
+            relations = tuple(Relation(**relation) for relation in graph["relations"])
+            yield SceneGraph(graph["image_id"], graph["width"], graph["height"], objects, relations)
+
+    def push_to_hub(self, repo_id: str, private: bool = True) -> str:
+        """Uploads the dataset in one commit and returns its address. Outside photos and their path stay here."""
+        from huggingface_hub import CommitOperationAdd, HfApi
+
+        photos = self.manifest.photos
+        public = msgspec.structs.replace(self.manifest, photos=photos if photos and not photos.absolute else None)
+        operations = [CommitOperationAdd(name, self.folder / name) for name in self.manifest.files]
+        operations.append(CommitOperationAdd(MANIFEST_FILE, public.encode()))
+        api = HfApi()
+        try:
+            repo = api.create_repo(repo_id, repo_type="dataset", private=private, exist_ok=True)
+            api.create_commit(repo.repo_id, operations, repo_type="dataset", commit_message="Upload the dataset")
+        except Exception as error:  # the Hub client's network, login and naming errors share no base class
+            raise InputError(
+                f"{repo_id}: the upload failed ({error}). The dataset is safe in {self.folder}."
+            ) from error
+        return str(repo)
+
+    def _known(self, split: str) -> str:
+        if split_name(split) not in self.splits:
+            raise InputError(f"{self.name}: has no split {split!r}. Its splits are {', '.join(self.splits)}.")
+        return split_name(split)
+
+    def _records_if_any(self, file: str) -> Iterator[dict[str, Any]]:
+        if file in self.manifest.files:
+            for batch in self._batches(file, None, 1024):
+                yield from batch.to_pylist()
+
+    def _batches(self, file: str, columns: Sequence[str] | None, size: int) -> Iterator[pa.RecordBatch]:
+        try:
+            with pq.ParquetFile(self.folder / file, pre_buffer=False, page_checksum_verification=True) as parquet:
+                yield from parquet.iter_batches(size, columns=columns, use_threads=False)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise InputError(f"{self.folder / file}: is missing or damaged ({error}). Prepare it again.") from error
+
+
+def _download(repo_id: str) -> Path:
+    from huggingface_hub import hf_hub_download, snapshot_download
+
+    try:
+        hf_hub_download(repo_id, MANIFEST_FILE, repo_type="dataset")  # first, lest a foreign dataset be fetched whole
+        return Path(snapshot_download(repo_id, repo_type="dataset"))
+    except Exception as error:  # the Hub client's network, login and naming errors share no base class
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{repo_id}: is neither a folder nor a prepared dataset on the Hub ({cause})") from error
