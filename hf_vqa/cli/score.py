@@ -1,0 +1,96 @@
+"""`hf-vqa score`: the official VQA and GQA scores, and a check of a submission."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from hf_vqa.errors import InputError
+
+_PREDICTIONS = "an official results file, the output of `hf-vqa predict`, or a table with question_id and answer"
+_FILES = "Files may be gzipped or zipped. Name one file of several in a zip as ARCHIVE.zip/NAME.json."
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    tasks = parser.add_subparsers(dest="task", required=True, metavar="TASK")
+    vqa = tasks.add_parser("vqa", help="the official accuracy of VQA v2 and VQA-CP", epilog=_FILES)
+    vqa.add_argument("--annotations", required=True, metavar="FILE", help="the official annotations")
+    gqa = tasks.add_parser("gqa", help="the official GQA metrics", epilog=_FILES)
+    gqa.add_argument(
+        "--questions", required=True, nargs="+", metavar="FILE", help="the official questions, or their shards"
+    )
+    for scorer in (vqa, gqa):
+        scorer.add_argument("--predictions", required=True, metavar="FILE", help=_PREDICTIONS)
+        scorer.add_argument("--json", action="store_true", help="print every figure as JSON")
+    vqa.add_argument("--per-question", action="store_true", help="add each question's score")
+    gqa.add_argument("--choices", nargs="+", default=[], metavar="FILE", help="for validity and plausibility")
+    gqa.add_argument("--scene-graphs", metavar="FILE", help="for grounding")
+    gqa.add_argument("--attentions", metavar="FILE", help="for grounding")
+    check = tasks.add_parser("check", help="check the ids of an EvalAI submission", epilog=_FILES)
+    check.add_argument("kind", choices=["vqa", "gqa"])
+    check.add_argument("--questions", required=True, metavar="FILE", help="the official questions to be covered")
+    check.add_argument("--predictions", required=True, metavar="FILE", help="the submission")
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.task == "check":
+        print(_check(options))
+        return
+    from hf_vqa.scoring.official_scores import score_gqa_files, score_vqa_files
+
+    if options.task == "vqa":
+        result = score_vqa_files(options.annotations, options.predictions, per_question=options.per_question)
+        lines = _vqa_lines(result)
+    else:
+        extras = {"choices": options.choices, "scene_graphs": options.scene_graphs, "attentions": options.attentions}
+        result = score_gqa_files(options.questions, options.predictions, **extras)
+        lines = _gqa_lines(result)
+    print(json.dumps(result, indent=2) if options.json else "\n".join(lines))
+
+
+def _check(options: argparse.Namespace) -> str:
+    from hf_vqa.scoring.official_files import locate, question_ids
+    from hf_vqa.scoring.submissions import check_submission
+
+    # The official archives also hold smaller splits, which the servers refuse.
+    questions = locate(options.questions, "*_test2015_questions.json", "submission_all_*", "*questions*.json")
+    expected = question_ids(questions, options.kind)
+    if (first := next(expected, None)) is None:
+        raise InputError(f"{questions}: holds no {options.kind.upper()} questions")
+    count = check_submission(options.predictions, options.kind, chain([first], expected))
+    return f"{options.predictions}: answers each of the {count:,} questions once, in the form that the server takes"
+
+
+def _line(name: str, value: float, count: int | None = None, interval: list[float] | None = None) -> str:
+    size = "" if count is None else f"{count:,} question{'s' * (count != 1)}"
+    spread = "" if interval is None else "95% interval {:.2f} to {:.2f}".format(*interval)
+    return f"{name:<32}{value:6.2f}  {size:>17}  {spread}".rstrip()
+
+
+def _vqa_lines(result: dict[str, Any]) -> Iterator[str]:
+    yield _line("overall (official)", result["overall"], result["count"], result["interval"])
+    yield _line("fully normalised", result["normalised"], result["count"], result["normalisedInterval"])
+    yield "\nper answer type"
+    for name, value in result["perAnswerType"].items():
+        yield _line(f"  {name}", value, result["countPerAnswerType"][name], result["intervalPerAnswerType"][name])
+    yield "\nper question type"
+    for name, value in result["perQuestionType"].items():
+        yield _line(f"  {name}", value, result["countPerQuestionType"][name])
+    if "perQuestion" in result:
+        yield "\nper question"
+        yield from (_line(f"  {key}", value) for key, value in result["perQuestion"].items())
+
+
+def _gqa_lines(result: dict[str, Any]) -> Iterator[str]:
+    yield _line("accuracy", result["accuracy"], result["count"], result["interval"])
+    for name, value in result.items():
+        if value is None:
+            yield f"{name:<32}unavailable: {result['unavailable'][name]}"
+        elif name.startswith("accuracyPer"):
+            yield f"\n{name}"
+            yield from (_line(f"  {label}", part["accuracy"], part["count"]) for label, part in value.items())
+        elif isinstance(value, float) and name != "accuracy":
+            yield _line(f"{name} (lower is better)" if name == "distribution" else name, value)
+    if ignored := result["ignoredPredictions"]:
+        yield f"\nPredictions ignored, since their ids are not among the questions: {ignored:,}"

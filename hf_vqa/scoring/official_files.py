@@ -1,0 +1,108 @@
+"""Reads the benchmarks' own files for scoring: plain, gzipped or zipped, and only the fields that are needed."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Raw, Struct
+
+from hf_vqa.errors import InputError, Problems
+from hf_vqa.scoring.gqa_records import BriefQuestion, Question
+from hf_vqa.scoring.ids import check_ids
+from hf_vqa.sources import Source, ZipMember, find_files, json_is_list, json_items, json_pairs, list_files, read_json
+
+logger = logging.getLogger(__name__)
+
+
+class Reference(Struct, gc=False):
+    answer: str
+
+
+class Annotation(Struct, gc=False):
+    question_id: int | str
+    image_id: int | str
+    question_type: str
+    answer_type: str
+    answers: Annotated[tuple[Reference, ...], Meta(min_length=1)]
+
+
+class _AnnotationsFile(Struct):
+    annotations: list[Annotation] = []
+
+
+def locate(path: str | Path, *patterns: str) -> Source:
+    """The file that `path` means: itself, `ARCHIVE.zip/MEMBER`, or the one file of a zip or folder that can be meant.
+
+    Among several files, those that match the first of the glob `patterns` with any match are considered.
+    """
+    path = Path(path)
+    if archive := next((parent for parent in path.parents if parent.is_file()), None):
+        found = find_files(archive, path.name)
+    elif path.is_dir() or path.suffix.lower() == ".zip":
+        matches = (find_files(path, pattern) for pattern in patterns)
+        found = next(filter(None, matches), None) or list(list_files(path))
+    else:
+        return path
+    if not found:
+        raise InputError(f"{path}: no such file" if archive else f"{path}: is empty")
+    if len(found) > 1:
+        names = ", ".join(file.name for file in found[:12])
+        raise InputError(
+            f"{path}: holds {len(found):,} files that could be meant ({names}). Name one, as in {found[0]}"
+        )
+    if isinstance(found[0], ZipMember) or path.is_dir():
+        logger.info("Reading %s", found[0])
+    return found[0]
+
+
+def read_annotations(source: Source) -> dict[str, Annotation]:
+    """VQA annotations by question id, from under VQA v2's header or from VQA-CP's bare list."""
+    content = read_json(source, _AnnotationsFile | list[Annotation])
+    annotations = content if isinstance(content, list) else content.annotations
+    if not annotations:
+        raise InputError(
+            f"{source}: holds no VQA annotations. The annotations file is needed, not the questions file. "
+            "The test splits of VQA v2 have none, and only the server can score them."
+        )
+    by_id = {str(annotation.question_id): annotation for annotation in annotations}
+    if len(by_id) < len(annotations):
+        check_ids(source, [str(annotation.question_id) for annotation in annotations])
+    return by_id
+
+
+def read_gqa_questions(sources: Sequence[Source]) -> dict[str, BriefQuestion]:
+    """GQA questions by id, from one file or the shards of one. Only balanced questions are kept whole."""
+    brief, whole = msgspec.json.Decoder(BriefQuestion).decode, msgspec.json.Decoder(Question).decode
+    questions: dict[str, BriefQuestion] = {}
+    for source in sources:
+        problems = Problems(source)
+        records = read_json(source, dict[str, Raw])
+        if not records or "questions" in records or "annotations" in records:
+            raise InputError(f"{source}: holds no GQA questions, which are one JSON object from id to record")
+        if repeated := records.keys() & questions.keys():
+            raise InputError(f"{source}: repeats {len(repeated):,} ids of an earlier file, such as {min(repeated)}")
+        for key, record in records.items():
+            try:
+                question = brief(record)
+                questions[key] = whole(record) if question.is_balanced else question
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                problems.add(f"question {key}: {error}")
+                continue
+            if question.answer is None:
+                problems.add(f"question {key}: has no answer")
+        problems.raise_if_any("Only GQA's train, val and testdev question files can be scored locally.")
+    return questions
+
+
+def question_ids(source: Source, kind: str) -> Iterator[str]:
+    """Streams the ids of a `vqa` or `gqa` questions file, which need hold no answers."""
+    if kind == "gqa":
+        for key, record in json_pairs(source):
+            if not isinstance(record, dict) or "question" not in record:
+                raise InputError(f"{source}: is not a GQA questions file, since {key!r} holds no question")
+            yield key
+    else:
+        ids: Iterator[Any] = json_items(source, f"{'' if json_is_list(source) else 'questions.'}item.question_id")
+        yield from map(str, ids)

@@ -1,0 +1,66 @@
+"""Reads predictions from an official results file, the JSON Lines of `hf-vqa predict`, or any table."""
+
+from collections.abc import Iterator, Set
+
+import msgspec
+from msgspec import UNSET, Struct, UnsetType, field
+
+from hf_vqa.errors import InputError, Problems
+from hf_vqa.scoring.ids import check_ids
+from hf_vqa.sources import Source, open_binary
+from hf_vqa.tables import read_table
+
+
+class _Item(Struct, gc=False):
+    question_id: int | str | None = None
+    gqa_question_id: int | str | None = field(default=None, name="questionId")
+    answer: int | str | None | UnsetType = UNSET
+    prediction: int | str | None | UnsetType = UNSET
+
+
+def read_predictions(source: Source, expected: Set[str], *, allow_extra: bool = False) -> dict[str, str]:
+    """Question id to answer, checked to cover `expected` with no repeats. A null answer is empty, and so wrong.
+
+    The answer is under `prediction` or, failing that, `answer`: a table with both holds the true one in `answer`.
+    """
+    pairs = _json_pairs(source) or list(_table_pairs(source))
+    if not pairs:
+        raise InputError(f"{source}: holds no predictions")
+    check_ids(source, [key for key, _ in pairs], expected, allow_extra=allow_extra)
+    return dict(pairs)
+
+
+def _json_pairs(source: Source) -> list[tuple[str, str]] | None:
+    """The quick way for well-formed JSON, which also keeps outer spaces. None leaves the file to `read_table`."""
+    with open_binary(source) as stream:
+        content = stream.read().removeprefix(b"\xef\xbb\xbf")
+        try:
+            if content.lstrip().startswith(b"["):
+                items = msgspec.json.decode(content, type=list[_Item])
+            else:
+                items = msgspec.json.Decoder(_Item).decode_lines(content)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+    pairs = []
+    for item in items:
+        key = item.gqa_question_id if item.question_id is None else item.question_id
+        answer = item.answer if item.prediction is UNSET else item.prediction
+        if key is None or answer is UNSET:
+            return None
+        pairs.append((str(key), "" if answer is None else str(answer)))
+    return pairs
+
+
+def _table_pairs(source: Source) -> Iterator[tuple[str, str]]:
+    problems = Problems(source)
+    for number, row in read_table(source, ["question_id"], ["prediction", "answer"], problems=problems):
+        key, answer = row["question_id"], row.get("prediction", row.get("answer"))
+        if not key or not isinstance(key, str):
+            problems.add(f"row {number}: has no question id")
+        elif answer is None:
+            problems.add(f"row {number}: has no column named 'answer' or 'prediction'")
+        elif not isinstance(answer, str):
+            problems.add(f"row {number}: has several values where one answer is needed")
+        else:
+            yield key, answer
+    problems.raise_if_any()
