@@ -1,0 +1,1 @@
+"""From photos to region features, and the store that keeps them."""

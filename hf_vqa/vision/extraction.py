@@ -1,0 +1,99 @@
+"""Filling a feature store from photos on disk."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+
+from hf_vqa.errors import InputError
+from hf_vqa.vision.backbones import load_backbone
+from hf_vqa.vision.digests import cache_folder, file_digests
+from hf_vqa.vision.photos import photo_pixels
+from hf_vqa.vision.spec import FeatureSpec
+from hf_vqa.vision.store import Entry, FeatureStore
+from hf_vqa.vision.windows import WINDOW_BOXES
+
+Box = tuple[float, ...]
+
+
+class View(NamedTuple):
+    """A photo seen through the fixed windows, or through one given box."""
+
+    path: Path
+    box: Box | None = None
+
+
+def open_store(spec: FeatureSpec, folder: str | Path | None = None) -> FeatureStore:
+    """The store in `folder`, or the one in the cache that every dataset shares."""
+    return FeatureStore.create(folder or cache_folder() / spec.folder_name, spec)
+
+
+def extract(views: Sequence[View], store: FeatureStore) -> list[str | InputError]:
+    """Stores the features that are missing. Returns each view's key, or why its photo cannot be used.
+
+    Keys come from the photos' bytes, so a changed photo gets new features and a copied one does not.
+    Under `accelerate launch` every process calls this, and each encodes a share.
+    """
+    keys: list[str | InputError] = []
+    missing: dict[str, dict[str, View]] = defaultdict(dict)
+    for view, digest in zip(views, file_digests([view.path for view in views], cache_folder()), strict=True):
+        if isinstance(digest, OSError):
+            cause = "no such photo" if isinstance(digest, FileNotFoundError) else digest.strerror
+            keys.append(InputError(f"{view.path}: {cause}"))
+            continue
+        key = digest if view.box is None else f"{digest}@{','.join(f'{edge:.4f}' for edge in view.box)}"
+        keys.append(key)
+        if key not in store:
+            missing[digest][key] = view
+    state = PartialState()
+    share = [wanted for digest, wanted in missing.items() if int(digest, 16) % state.num_processes == state.process_index]
+    broken: dict[str, InputError] = {}
+    if share:
+        store.add(_encode(share, store.spec, state.device, broken))
+    broken = dict(gather_object(list(broken.items())))  # also waits for the other processes' shards
+    store.refresh()
+    return [broken.get(key, key) if isinstance(key, str) else key for key in keys]
+
+
+def _encode(
+    photos: Sequence[dict[str, View]], spec: FeatureSpec, device: torch.device, broken: dict[str, InputError]
+) -> Iterator[Entry]:
+    """Encodes each photo once for all its views, decoding the next batch meanwhile."""
+    backbone = load_backbone(spec, device)
+    batch_size = 4 if device.type == "cpu" else 128  # a small batch stays in the processor's cache
+
+    def decode(wanted: dict[str, View]) -> np.ndarray | None:
+        try:
+            return photo_pixels(next(iter(wanted.values())).path, backbone.side)[0]
+        except InputError as error:
+            broken.update(dict.fromkeys(wanted, error))
+            return None
+
+    with ThreadPoolExecutor() as pool, tqdm(total=len(photos), desc="Encoding photos", unit="photo") as progress:
+        upcoming = pool.map(decode, photos[:batch_size])
+        for start in range(0, len(photos), batch_size):
+            end = start + batch_size
+            decoded = list(zip(photos[start:end], upcoming, strict=True))
+            upcoming = pool.map(decode, photos[end : end + batch_size])
+            readable = [(wanted, pixels) for wanted, pixels in decoded if pixels is not None]
+            if readable:
+                boxes = [[_boxes(view) for view in wanted.values()] for wanted, _ in readable]
+                padded = pad_sequence([torch.cat(of_photo) for of_photo in boxes], batch_first=True)
+                batch = torch.from_numpy(np.stack([pixels for _, pixels in readable]))
+                features = backbone(batch.to(device), padded.to(device)).cpu()
+                for (wanted, _), of_photo, regions in zip(readable, boxes, features, strict=True):
+                    sizes = [len(view_boxes) for view_boxes in of_photo]
+                    yield from zip(wanted, regions[: sum(sizes)].split(sizes), of_photo, strict=True)
+            progress.update(len(decoded))
+
+
+def _boxes(view: View) -> torch.Tensor:
+    return WINDOW_BOXES if view.box is None else torch.tensor([view.box])

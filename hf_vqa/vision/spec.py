@@ -1,0 +1,63 @@
+"""How features are made. A store and a model each record it, and only equal records go together."""
+
+import json
+import re
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import xxhash
+
+from hf_vqa.errors import InputError
+from hf_vqa.vision.digests import file_digest
+
+DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
+PIXELS = "pixels"  # built-in colour and edge statistics, which need no download
+WINDOWS, TEXT, IMPORTED = "windows-36", "text", "imported"
+
+
+@dataclass(frozen=True)
+class FeatureSpec:
+    backbone: str  # a Hub id, a folder or PIXELS; for imported features, the name that the user gave them
+    version: str = ""  # the Hub commit, or a digest of the folder's files
+    method: str = WINDOWS
+
+    @classmethod
+    def for_backbone(cls, backbone: str) -> "FeatureSpec":
+        """Pins the backbone as it is today."""
+        if backbone == PIXELS:
+            return cls(PIXELS)
+        if Path(backbone).is_dir():
+            return cls(str(Path(backbone).resolve()), _folder_digest(Path(backbone)))
+        from huggingface_hub import hf_hub_download
+
+        try:
+            config = hf_hub_download(backbone, "config.json")
+        except (OSError, ValueError) as error:
+            raise InputError(f"{backbone}: is not a model folder, nor a Hub model within reach ({error})") from None
+        return cls(backbone, Path(config).parent.name)
+
+    @property
+    def folder_name(self) -> str:
+        digest = xxhash.xxh3_64_hexdigest(json.dumps(asdict(self)).encode())
+        return f"{re.sub(r'[^A-Za-z0-9.-]+', '-', Path(self.backbone).name)}-{self.method}-{digest}"
+
+    def pinned_source(self) -> dict[str, str]:
+        """Arguments for `from_pretrained` that give the recorded weights and no others."""
+        if self.method == IMPORTED:
+            raise InputError(
+                f"This model learnt from imported features ({self.backbone}), which cannot be made from a photo. "
+                "Give it a prepared dataset and the imported store (--features)."
+            )
+        if not Path(self.backbone).is_absolute():
+            return {"pretrained_model_name_or_path": self.backbone, "revision": self.version}
+        if _folder_digest(Path(self.backbone)) != self.version:
+            raise InputError(f"{self.backbone}: this backbone is gone or has changed since the features were made")
+        return {"pretrained_model_name_or_path": self.backbone}
+
+    def __str__(self) -> str:
+        return f"{self.backbone} ({', '.join(filter(None, [self.method, self.version[:8]]))})"
+
+
+def _folder_digest(folder: Path) -> str:
+    files = sorted([*folder.glob("*.safetensors"), *folder.glob("*.json")])
+    return xxhash.xxh3_128_hexdigest("".join(map(file_digest, files)).encode())

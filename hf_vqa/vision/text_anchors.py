@@ -1,0 +1,64 @@
+"""Words in the space of the region features, from the backbone's own text tower."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+from transformers import AutoConfig, AutoTokenizer, SiglipTextModel
+
+from hf_vqa.hardware import default_device, fast_dtype
+from hf_vqa.pretrained import loading
+from hf_vqa.vision.extraction import open_store
+from hf_vqa.vision.spec import IMPORTED, PIXELS, TEXT, FeatureSpec
+from hf_vqa.vision.store import Entry, FeatureStore
+
+PROMPT = "a photo of {}"
+
+
+@lru_cache
+def has_text_tower(spec: FeatureSpec) -> bool:
+    if spec.backbone == PIXELS or spec.method == IMPORTED:
+        return False
+    with loading(spec.backbone):
+        return AutoConfig.from_pretrained(**spec.pinned_source()).model_type == "siglip"
+
+
+class TextAnchors:
+    """Embeds short texts. The tower costs a third of a photo for each, so every result is kept in the cache."""
+
+    def __init__(self, spec: FeatureSpec) -> None:
+        self.spec = spec
+        self.store: FeatureStore = open_store(replace(spec, method=TEXT))
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        """Returns (texts, features) unit vectors."""
+        prompts = [PROMPT.format(text) for text in texts]
+        if any(prompt not in self.store for prompt in prompts):
+            self.store.refresh()
+            self.store.add(self._embed([prompt for prompt in dict.fromkeys(prompts) if prompt not in self.store]))
+        return torch.cat([self.store[prompt][0] for prompt in prompts]).float()
+
+    def _embed(self, prompts: Sequence[str]) -> Iterator[Entry]:
+        device = default_device()
+        batch_size = 16 if device.type == "cpu" else 512
+        for start in tqdm(range(0, len(prompts), batch_size), "Embedding words", unit="batch", delay=3):
+            tokenizer, tower = _load_tower(self.spec, device)
+            batch = prompts[start : start + batch_size]
+            # SigLIP reads its last position and was trained with full padding: shorter input gives other vectors.
+            length = tower.config.max_position_embeddings
+            ids = tokenizer(batch, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
+            with torch.no_grad():
+                vectors = torch.nn.functional.normalize(tower(ids.input_ids.to(device)).pooler_output.float()).cpu()
+            yield from zip(batch, vectors[:, None], torch.zeros(len(batch), 1, 4), strict=True)
+
+
+@lru_cache(maxsize=1)
+def _load_tower(spec: FeatureSpec, device: torch.device) -> tuple[Any, Any]:
+    source = spec.pinned_source()
+    with loading(spec.backbone):
+        tower = SiglipTextModel.from_pretrained(**source, dtype=fast_dtype(device), use_safetensors=True)
+        return AutoTokenizer.from_pretrained(**source), tower.to(device)
