@@ -32,10 +32,7 @@ def _cells(attention: Sequence[Sequence[float]]) -> tuple[np.ndarray, np.ndarray
 def grounding_score(attention: Sequence[Sequence[float]], mentions: Mentions, scene: Scene) -> float:
     """Each cell's weight times the share of it inside each mentioned object. Repeats count, so it can exceed 1."""
     cells, weights = _cells(attention)
-    # A mention can name several objects at once, as in "1,3,4".
-    mentioned = [
-        name for names in (*mentions.question.values(), *mentions.full_answer.values()) for name in names.split(",")
-    ]
+    mentioned = [*mentions.question.values(), *mentions.full_answer.values()]
     if unknown := [name for name in mentioned if name not in scene.objects]:
         raise InputError(f"it mentions object {unknown[0]}, which its scene graph lacks")
     boxes = [(box.x, box.y, box.x + box.w, box.y + box.h) for box in map(scene.objects.__getitem__, mentioned)]

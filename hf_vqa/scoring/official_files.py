@@ -72,15 +72,36 @@ def read_annotations(source: Source) -> dict[str, Annotation]:
     return by_id
 
 
+class _Key:
+    """A JSON key that equals no other, so that a repeated one is seen rather than overwritten."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, _kind: type, text: str) -> None:
+        self.text = text
+
+
+def _unparsed_records(source: Source) -> dict[str, Raw]:
+    content = read_json(source, Raw)
+    try:
+        records = msgspec.json.decode(content, type=dict[_Key, Raw], dec_hook=_Key)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        records = {}
+    by_id = {key.text: record for key, record in records.items()}
+    if not by_id or "questions" in by_id or "annotations" in by_id:
+        raise InputError(f"{source}: holds no GQA questions, which are one JSON object from id to record")
+    if len(by_id) < len(records):
+        check_ids(source, [key.text for key in records])
+    return by_id
+
+
 def read_gqa_questions(sources: Sequence[Source]) -> dict[str, BriefQuestion]:
     """GQA questions by id, from one file or the shards of one. Only balanced questions are kept whole."""
     brief, whole = msgspec.json.Decoder(BriefQuestion).decode, msgspec.json.Decoder(Question).decode
     questions: dict[str, BriefQuestion] = {}
     for source in sources:
         problems = Problems(source)
-        records = read_json(source, dict[str, Raw])
-        if not records or "questions" in records or "annotations" in records:
-            raise InputError(f"{source}: holds no GQA questions, which are one JSON object from id to record")
+        records = _unparsed_records(source)
         if repeated := records.keys() & questions.keys():
             raise InputError(f"{source}: repeats {len(repeated):,} ids of an earlier file, such as {min(repeated)}")
         for key, record in records.items():

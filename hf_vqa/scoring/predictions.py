@@ -14,12 +14,12 @@ from hf_vqa.tables import read_table
 class _Item(Struct, gc=False):
     question_id: int | str | None = None
     gqa_question_id: int | str | None = field(default=None, name="questionId")
-    answer: int | str | None | UnsetType = UNSET
-    prediction: int | str | None | UnsetType = UNSET
+    answer: int | str | UnsetType | None = UNSET
+    prediction: int | str | UnsetType | None = UNSET
 
 
 def read_predictions(source: Source, expected: Set[str], *, allow_extra: bool = False) -> dict[str, str]:
-    """Question id to answer, checked to cover `expected` with no repeats. A null answer is empty, and so wrong.
+    """Question id to answer, checked to cover `expected` with no repeats. A null answer is the empty one.
 
     The answer is under `prediction` or, failing that, `answer`: a table with both holds the true one in `answer`.
     """

@@ -54,7 +54,7 @@ class _Tally:
     """The running totals of the rows that share all their types."""
 
     def __init__(self) -> None:
-        self.blocks: defaultdict[int, list[float]] = defaultdict(lambda: [0.0, 0])  # summed score, questions
+        self.blocks: defaultdict[int, list[float]] = defaultdict([0.0, 0].copy)  # summed score, questions
         self.triplets = [0.0] * len(TripletScores._fields)
         self.rows_with_facts = 0
 

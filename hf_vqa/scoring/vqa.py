@@ -39,15 +39,18 @@ def official_and_normalised(prediction: str, references: Sequence[str]) -> tuple
     """
     if isinstance(references, str):
         references = [references]
-    distinct = set(references)
-    if len(distinct) != 1:
-        normalised = score_under(normalise_answer, prediction, references)
-        # References may differ only in outer spaces. They then get a full score or none, which is quick to rule out.
-        if normalised < 1 or len(set(map(trim_answer, distinct))) > 1:
-            return normalised, normalised
-    if prediction == references[0] or trim_answer(prediction) == trim_answer(references[0]):
+    if references and references.count(prediction) == len(references):
         return 1.0, 1.0
-    return 0.0, float(normalise_answer(prediction) == normalise_answer(references[0]))
+    normalised, matches = normalise_answer(prediction), 0
+    distinct = set(references)  # far fewer than ten, as a rule
+    for reference in distinct:
+        if normalise_answer(reference) == normalised:
+            matches += references.count(reference)
+    score = vote_score(matches, len(references))
+    # Where the references all agree, normalising gives all of them or none. With none, exact match fails too.
+    if matches == len(references) and len(trimmed := set(map(trim_answer, distinct))) == 1:
+        return float(trim_answer(prediction) in trimmed), score
+    return score, score
 
 
 def question_score(prediction: str, references: Sequence[str]) -> float:
