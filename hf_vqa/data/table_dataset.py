@@ -1,0 +1,147 @@
+"""`prepare table`: checks tables of questions, merges them, splits them by photo and writes the dataset."""
+
+import logging
+import os
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import msgspec
+from tqdm import tqdm
+
+from hf_vqa.concepts.building import build_label_space
+from hf_vqa.concepts.label_space import LabelSpace
+from hf_vqa.data.destination import check_destination
+from hf_vqa.data.holdout import validation_photos
+from hf_vqa.data.photo_paths import PhotoFinder
+from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.data.table import checked_rows, photos_beside, with_photo_under
+from hf_vqa.data.writing import Row, write_dataset
+from hf_vqa.errors import InputError, Problems
+from hf_vqa.knowledge.facts import read_facts
+from hf_vqa.knowledge.scene_graphs import SceneGraph, read_scene_graphs
+
+logger = logging.getLogger(__name__)
+
+
+def prepare_tables(
+    tables: Sequence[Path],
+    out: Path,
+    *,
+    images: Path | None = None,
+    scene_graphs: Sequence[Path] = (),
+    facts: Sequence[Path] = (),
+    label_space: Path | None = None,
+    skip_bad_rows: bool = False,
+    overwrite: bool = False,
+    credit: str = "",
+    copy_photos: bool = False,
+) -> PreparedDataset:
+    sources = [*tables, *scene_graphs, *facts, label_space, images]
+    if missing := [str(path) for path in sources if path and not path.exists()]:
+        raise InputError(f"{', '.join(missing)}: no such file or folder")
+    if len({table.resolve() for table in tables}) < len(tables):
+        raise InputError("The same table is given twice.")
+    check_destination(out, overwrite=overwrite, keep=sources)
+    base = LabelSpace.load(label_space) if label_space else None
+    finders = [PhotoFinder(images)] * len(tables) if images else list(map(photos_beside, tables))
+
+    # Rows wait on disk: their splits and the photos' common folder are known only once all have been read.
+    with tempfile.TemporaryFile() as spool:
+        given_splits = _spool_rows(tables, finders, spool, skip_bad_rows)
+        root = _photo_root([finder.folder for finder in finders], given_splits)
+        ids = {photo: with_photo_under(root, {"image": photo})["image_id"] for photo in given_splits}
+        home = {photo: min(splits - {""}, key=_split_order, default="train") for photo, splits in given_splits.items()}
+        names = {*home.values(), *(name for splits in given_splits.values() for name in splits if name)}
+        held_out = set()
+        if "validation" not in names:
+            held_out = validation_photos([ids[photo] for photo in home if home[photo] == "train"])
+            logger.info(f"No validation split is given, so {len(held_out):,} training photos are held out as one.")
+
+        def rows_of(name: str) -> Iterator[Row]:
+            spool.seek(0)
+            for row in map(msgspec.json.decode, spool):
+                image_id = ids[row["image"]]
+                split = row["split"] or home[row["image"]]  # a row with no split stays with its photo
+                if name == ("validation" if split == "train" and image_id in held_out else split):
+                    yield row | {"image": image_id, "image_id": image_id}
+
+        return write_dataset(
+            out,
+            {name: rows_of(name) for name in sorted(names | {"validation"}, key=_split_order)},
+            kind="table",
+            credit=credit,
+            photo_root=root,
+            label_space=partial(build_label_space, base=base) if base else None,
+            facts=(fact for path in facts for fact in read_facts(path)),
+            scene_graphs=(graph for path in scene_graphs for graph in _joined_graphs(path, ids.values())),
+            overwrite=overwrite,
+            sources=sources,
+            copy_photos=copy_photos,
+        )
+
+
+def _split_order(name: str) -> tuple[bool, bool, str]:
+    return name != "train", name != "validation", name
+
+
+def _spool_rows(
+    tables: Sequence[Path], finders: Sequence[PhotoFinder], spool: IO[bytes], skip_bad_rows: bool
+) -> dict[str, set[str]]:
+    """Writes the good rows as JSON lines, and returns the splits given for each photo."""
+    given_splits: dict[str, set[str]] = defaultdict(set)
+    reports, bad_rows = [], 0
+    for number, (table, finder) in enumerate(zip(tables, finders, strict=True), 1):
+        problems = Problems(table)
+        rows = checked_rows(table, finder, problems, for_training=True, id_prefix=f"t{number}" if number > 1 else "")
+        for row in tqdm(rows, desc=f"Checking {table.name}", unit=" rows", delay=2, leave=False, disable=None):
+            given_splits[row["image"]].add(row["split"])
+            spool.write(msgspec.json.encode(row) + b"\n")
+        bad_rows += problems.count
+        try:
+            problems.raise_if_any()
+        except InputError as report:
+            reports.append(str(report))
+    if not given_splits:
+        raise InputError("\n".join(reports) or f"{', '.join(map(str, tables))}: has a header and no questions")
+    if reports and not skip_bad_rows:
+        raise InputError("\n".join([*reports, "Correct the table, or pass --skip-bad-rows to leave such rows out."]))
+    if reports:
+        logger.warning("\n".join([*reports, f"Skipped {bad_rows:,} bad row{'s' * (bad_rows > 1)}."]))
+    return given_splits
+
+
+def _photo_root(folders: Sequence[Path], photos: Iterable[str]) -> Path:
+    """The tables' folder if it holds every photo. Otherwise the photos' own, which keeps home folders out of ids."""
+    holds_photos = Path(os.path.commonpath(list({photo.rpartition(os.sep)[0] + os.sep for photo in photos})))
+    holds_tables = Path(os.path.commonpath(folders))
+    return holds_tables if holds_photos.is_relative_to(holds_tables) else holds_photos
+
+
+def _joined_graphs(path: Path, image_ids: Iterable[str]) -> Iterator[SceneGraph]:
+    """Gives each graph its photo's id. A graph's key is the photo's path or name, with or without the extension."""
+    photos_of_key = defaultdict(list)
+    for image_id in image_ids:
+        photo = Path(image_id)
+        for key in {image_id, image_id.removesuffix(photo.suffix), photo.name, photo.stem}:
+            photos_of_key[key].append(image_id)
+    problems, joined, unmatched = Problems(path), 0, 0
+    for graph in read_scene_graphs(path):
+        photos = photos_of_key.get(graph.image_id.replace("\\", "/"), [])
+        if len(photos) > 1:
+            problems.add(f"the graph {graph.image_id!r} fits both {photos[0]} and {photos[1]}; key it by the path")
+        elif photos:
+            joined += 1
+            yield graph._replace(image_id=photos[0])
+        else:
+            unmatched += 1
+    problems.raise_if_any()
+    if not joined:
+        raise InputError(
+            f"{path}: none of its {unmatched:,} scene graphs is keyed by the name of a photo in the table"
+        )
+    if unmatched:
+        logger.info(f"{path}: left out {unmatched:,} scene graphs of photos that have no questions.")
