@@ -10,6 +10,7 @@ from typing import Any, Self
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.outputs import atomic_file
 from hf_vqa.scoring.normalisation import canonical_answer
+from hf_vqa.sources import open_text
 
 YES_NO_GROUP = "yes/no"
 
@@ -71,10 +72,8 @@ def read_typed_json(path: str | Path) -> Any:
         return dict(pairs)
 
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
-        return json.loads(text, object_pairs_hook=refuse_repeats, parse_int=str, parse_float=str)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
+        with open_text(Path(path)) as text:
+            return json.load(text, object_pairs_hook=refuse_repeats, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
         raise InputError(f"{path}: line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from error
     except RecursionError as error:

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from hf_vqa.concepts.clustering import central_member, k_means
+from hf_vqa.concepts.k_means import central_member, k_means
 from hf_vqa.concepts.word_vectors import embed_phrases, unit_rows
 
 EXAMPLES_PER_GROUP = 32
-NEAR = 0.25  # an answer whose closeness to every group is lower is a stranger
+NEAR = 0.35  # an answer whose closeness to every group is lower is a stranger
 SMALLEST_NEW_GROUP = 5
 MOST_NEW_GROUPS = 20
 

@@ -28,6 +28,7 @@ _OPENINGS = {
     "location": re.compile(rf"(?:{_PLACE_WORDS}) "),
     "purpose": re.compile("(?:to|for|because) "),
     "no answer": re.compile("(?:no|not|can't|cannot|don't) "),
+    "toy": re.compile("toy "),
 }
 # What follows one of these only adds to the first thing named: "table, chair", "bottle of oil", "man on horse".
 _ADDITION = re.compile(rf", |(?<=[a-z])/| (?:and|&|or|of|with|for|to|from|{_PLACE_WORDS}) ")
@@ -46,8 +47,8 @@ class SpellingRules:
             groups, key = known.groups_of(concept), lenient_answer(concept)
             if YES_NO_GROUP in groups:
                 continue
-            if key == concept or key not in self.group_of_key:  # "cardinal" outranks "cardinals"
-                self.group_of_key[key] = groups[0]
+            self.group_of_key[concept] = groups[0]
+            self.group_of_key.setdefault(key, groups[0])
             # A last word's sense is voted on by the word alone and by its compounds: "wall light" is no brightness.
             if " " not in concept:
                 votes[concept].update([groups[0], *groups, *groups])
@@ -61,6 +62,8 @@ class SpellingRules:
 
     def group_of(self, answer: str) -> str | None:
         """The group of a canonical answer, or None where spelling does not tell."""
+        if answer in self.group_of_key:
+            return self.group_of_key[answer]
         for group, pattern in _PATTERNS.items():
             if pattern.fullmatch(answer):
                 return group

@@ -1,6 +1,5 @@
 """Vectors for words and short phrases: from a small text encoder on the Hub, or from a GloVe file."""
 
-import io
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from hf_vqa.errors import InputError
-from hf_vqa.sources import open_binary
+from hf_vqa.sources import open_text
 
 TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH_SIZE = 256
@@ -48,23 +47,20 @@ def read_glove(path: str | Path, words: Iterable[str]) -> dict[str, np.ndarray]:
     """The float32 vectors of those `words` that a GloVe text file (plain or .gz) holds. Streams the file."""
     wanted, width = set(words), 0
     vectors: dict[str, np.ndarray] = {}
-    try:
-        with open_binary(Path(path)) as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as lines:
-            for number, line in enumerate(lines, 1):
-                word, _, values = line.rstrip().replace("\t", " ").partition(" ")
-                is_header = number == 1 and word.isdigit() and values.isdigit()  # word2vec's "rows width"
-                if not word or is_header or (width and (word not in wanted or word in vectors)):
-                    continue
-                cells = values.split()
-                width = width or len(cells)
-                # glove.840B has a few entries with spaces, such as "at name@domain.com".
-                if len(cells) > width and not re.match(r"-?\d", cells[0]):
-                    continue
-                vector = _parse_vector(cells, width, f"{path}: line {number}")
-                if word in wanted:
-                    vectors[word] = vector
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text; unpack it if it is an archive, or save it as UTF-8") from error
+    with open_text(Path(path)) as lines:
+        for number, line in enumerate(lines, 1):
+            word, _, values = line.rstrip().replace("\t", " ").partition(" ")
+            is_header = number == 1 and word.isdigit() and values.isdigit()  # word2vec's "rows width"
+            if not word or is_header or (width and (word not in wanted or word in vectors)):
+                continue
+            cells = values.split()
+            width = width or len(cells)
+            # glove.840B has a few entries with spaces, such as "at name@domain.com".
+            if len(cells) > width and not re.match(r"-?\d", cells[0]):
+                continue
+            vector = _parse_vector(cells, width, f"{path}: line {number}")
+            if word in wanted:
+                vectors[word] = vector
     if not width:
         raise InputError(f"{path}: holds no word vectors")
     return vectors
