@@ -59,6 +59,7 @@ _RELATION_ALIASES = {
     alias: relation
     for relation, aliases in {
         "atlocation": "locatedat locatedin foundin foundat location",
+        "attachto": "attachedto",
         "belongsto": "belongto category",
         "capableof": "can ableto",
         "createdby": "madeby",
@@ -67,8 +68,11 @@ _RELATION_ALIASES = {
         "hasproperty": "property",
         "infrontof": "inthefrontof",
         "isa": "isan kindof typeof",
+        "lookat": "look",
         "madeof": "madefrom madeoutof",
         "ontopof": "onthetopof",
+        "parknextto": "parknext parkednextto",
+        "parkon": "parkedon",
         "totheleftof": "leftof ontheleftof",
         "totherightof": "rightof ontherightof",
         "usedfor": "usefor usedto",

@@ -48,9 +48,22 @@ def readable_relation(relation: str) -> str:
     """`/r/UsedFor` gives `UsedFor`, DBpedia's category links `BelongsTo`, and WebChild's `safe#r` `less safe than`."""
     name = relation.strip().rstrip("/").rpartition("/")[2]
     if comparison := _WEBCHILD_COMPARISON.fullmatch(name):
-        return f"{'more' if comparison[2] == 'f' else 'less'} {comparison[1].replace('_', ' ')} than"
+        adjective = comparison[1].replace("_", " ")
+        return f"{_comparative(adjective)} than" if comparison[2] == "f" else f"less {adjective} than"
     name = name.rpartition("#")[2] or name
     return "BelongsTo" if name in _DBPEDIA_CATEGORY_RELATIONS else name
+
+
+def _comparative(adjective: str) -> str:
+    if adjective in ("good", "bad"):
+        return "better" if adjective == "good" else "worse"
+    if re.fullmatch(r"[^aeiou]*[aeiou][^aeiouwxy]", adjective):  # big
+        return adjective + adjective[-1] + "er"
+    if re.fullmatch(r"[^aeiou]*[aeiou]+[^aeiouy]+y", adjective):  # heavy
+        return adjective[:-1] + "ier"
+    if re.fullmatch(r"[^aeiou]*[aeiou]+[^aeiouy]+e?", adjective):  # fast, safe
+        return adjective.removesuffix("e") + "er"
+    return f"more {adjective}"
 
 
 def _fvqa_label(label: str) -> str:

@@ -1,0 +1,1 @@
+"""Builds an HVQR-style benchmark from scene graphs and facts (section III of the paper)."""

@@ -1,0 +1,173 @@
+"""Samples routes of one or two triplets through an image's graph and the facts, keeping those with one answer."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice, product
+from math import ceil
+from random import Random
+from typing import NamedTuple
+
+from hf_vqa.data.generator.quotas import AnswerQuotas, FactDecks, Side
+from hf_vqa.data.generator.templates import wording_of
+from hf_vqa.knowledge.entries import entity_key
+from hf_vqa.knowledge.executor import Scene, execute
+from hf_vqa.knowledge.facts import Fact
+from hf_vqa.knowledge.knowledge_base import KnowledgeBase, fact_key
+from hf_vqa.knowledge.layouts import Query, derive_layout, derive_step_answers
+from hf_vqa.knowledge.scene_graphs import Box, SceneGraph
+
+DEFAULT_TRIES = 8
+# Any image with an object can take questions made of facts alone, and the first few would use up their quotas.
+# They are rationed as if there were this many to go round.
+FACTS_ONLY_QUESTIONS = 12_000
+SAME_THING_OVERLAP = 0.7  # two boxes with one name and this intersection over union are one thing boxed twice
+
+
+class Pattern(NamedTuple):
+    """One shape of question. Every triplet of it touches one thing in the scene, on the side given."""
+
+    qtype: int
+    sides: tuple[Side, ...]
+    from_knowledge: tuple[bool, ...]
+
+
+def _patterns() -> Iterator[Pattern]:
+    for qtype in (0, 1, 2):
+        yield Pattern(qtype, ("subject",), (False,))
+        yield Pattern(qtype, ("sole subject" if qtype == 1 else "subject",), (True,))
+    yield Pattern(1, ("object",), (True,))
+    for qtype, sources in product((3, 4, 5, 6), product((False, True), repeat=2)):
+        onward: Side = "sole subject" if qtype == 5 and sources[1] else "subject"
+        yield Pattern(qtype, ("object", onward), sources)
+        if qtype == 5:  # the paper's own example: what is the object that is on the desk used for?
+            yield Pattern(qtype, ("subject", onward), sources)
+
+
+PATTERNS_BY_SCENE_SIDES: dict[tuple[Side, ...], list[Pattern]] = defaultdict(list)
+for _pattern in _patterns():
+    _sides = (side for side, is_fact in zip(_pattern.sides, _pattern.from_knowledge, strict=True) if not is_fact)
+    PATTERNS_BY_SCENE_SIDES[tuple(_sides)].append(_pattern)
+
+
+class Route(NamedTuple):
+    qtype: int
+    layout: Query
+    step_answers: list[str]
+    triplets: list[Fact]
+    from_knowledge: tuple[bool, ...]
+
+
+class _Thing(NamedTuple):
+    name: str
+    triplets: dict[Side, list[Fact]]
+
+
+def _overlap(first: Box | None, second: Box | None) -> float:
+    if first is None or second is None:
+        return 0.0
+    width, height = (max(0.0, min(first[at + 2], second[at + 2]) - max(first[at], second[at])) for at in (0, 1))
+    union = sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (first, second)) - width * height
+    return width * height / union if union > 0 else 0.0
+
+
+def _related_things(graph: SceneGraph, scene: Scene) -> list[_Thing]:
+    """A route passes through one thing: the cup that the man holds must be the very cup that is on the table."""
+    boxed: dict[str, list[tuple[Box | None, _Thing]]] = defaultdict(list)
+    things: dict[int, _Thing] = {}
+
+    def thing_at(place: int, name: str) -> _Thing:
+        if place not in things:
+            box = graph.objects[place].box
+            same = next((thing for other, thing in boxed[name] if _overlap(box, other) >= SAME_THING_OVERLAP), None)
+            things[place] = same or _Thing(name, {"subject": [], "object": []})
+            if same is None:
+                boxed[name].append((box, things[place]))
+        return things[place]
+
+    for relation, triplet in zip(graph.relations, scene.triplets, strict=True):
+        if triplet.subject != triplet.object:
+            thing_at(relation.subject, triplet.subject).triplets["subject"].append(triplet)
+            thing_at(relation.object, triplet.object).triplets["object"].append(triplet)
+    return [thing for named in boxed.values() for _, thing in named]
+
+
+class RouteSampler:
+    """Tries each pattern a bounded number of times on each image, so the time taken is linear in the input."""
+
+    def __init__(self, knowledge: KnowledgeBase, random: Random, tries: int, image_count: int) -> None:
+        self.knowledge, self.random, self.tries = knowledge, random, tries
+        self.decks, self.quotas = FactDecks(knowledge, random), AnswerQuotas()
+        self.facts_only_per_image = ceil(FACTS_ONLY_QUESTIONS / max(image_count, 1))
+
+    def sample(self, graph: SceneGraph, scene: Scene) -> Iterator[Route]:
+        if related := _related_things(graph, scene):
+            for scene_sides, patterns in PATTERNS_BY_SCENE_SIDES.items():
+                if scene_sides and (
+                    things := [it for it in related if all(it.triplets[side] for side in scene_sides)]
+                ):
+                    yield from self._routes(patterns * self.tries, things, scene)
+        if scene.names:
+            patterns = PATTERNS_BY_SCENE_SIDES[()] * min(self.tries, self.facts_only_per_image)
+            self.random.shuffle(patterns)
+            things = [_Thing(name, {}) for name in scene.names.values()]
+            yield from islice(self._routes(patterns, things, scene), self.facts_only_per_image)
+
+    def _routes(self, patterns: list[Pattern], things: list[_Thing], scene: Scene) -> Iterator[Route]:
+        tried = set()
+        for pattern, thing in zip(patterns, self.random.choices(things, k=len(patterns)), strict=True):
+            triplets = []
+            for side, is_fact in zip(pattern.sides, pattern.from_knowledge, strict=True):
+                drawn = (
+                    self.decks.draw(thing.name, side, pattern.qtype)
+                    if is_fact
+                    else self.random.choice(thing.triplets[side])
+                )
+                if drawn is None:
+                    break
+                triplets.append(drawn)
+            else:
+                if (attempt := (pattern.qtype, pattern.from_knowledge, *triplets)) not in tried:
+                    tried.add(attempt)
+                    if route := self._accept(pattern, triplets, scene):
+                        yield route
+
+    def _accept(self, pattern: Pattern, triplets: list[Fact], scene: Scene) -> Route | None:
+        qtype, _, from_knowledge = pattern
+        keys = [fact_key(triplet) for triplet in triplets]
+        if len({entity for key in keys for entity in key[::2]}) <= len(keys):
+            return None  # the route goes round in a circle, so the question would name its answer
+        answer_keys = derive_step_answers(qtype, keys)
+        question_key = (str(qtype), *(part for key in keys for part in key if part not in answer_keys))
+        if not self.quotas.allow(qtype, any(from_knowledge), answer_keys, question_key):
+            return None
+
+        # Questions call a thing what the scene calls it, which need not be what the fact calls it.
+        worded = [
+            (scene.names.get(subject, fact.subject), fact.relation, self._object_name(fact, is_fact, scene))
+            for fact, is_fact, (subject, _, _) in zip(triplets, from_knowledge, keys, strict=True)
+        ]
+        layout = derive_layout(qtype, worded, from_knowledge)
+        step_answers = derive_step_answers(qtype, worded)
+        if (
+            layout.kind == "ar"
+            and entity_key(step_answers[-1]) in scene.names
+            and not _names_thing(triplets[-1], from_knowledge[-1])
+        ):
+            return None
+        if execute(layout, scene, self.knowledge).step_answers != [[answer] for answer in step_answers]:
+            return None
+
+        self.quotas.use(qtype, any(from_knowledge), answer_keys, question_key)
+        for triplet, is_fact in zip(triplets, from_knowledge, strict=True):
+            if is_fact:
+                self.decks.use(triplet, qtype)
+        return Route(qtype, layout, step_answers, triplets, from_knowledge)
+
+    @staticmethod
+    def _object_name(fact: Fact, is_fact: bool, scene: Scene) -> str:
+        return scene.names.get(entity_key(fact.object), fact.object) if _names_thing(fact, is_fact) else fact.object
+
+
+def _names_thing(triplet: Fact, is_fact: bool) -> bool:
+    """In "carrot HasProperty orange", the object is not the fruit beside the carrot."""
+    return not is_fact or wording_of("K", triplet.relation)[0].object_is_thing
