@@ -40,7 +40,7 @@ def interval_from_totals(totals: ArrayLike, counts: ArrayLike) -> tuple[float, f
 
     The result is seeded, and does not depend on the order of the images.
     """
-    totals, counts = np.round(totals, 6), np.asarray(counts)
+    totals, counts = np.asarray(totals).round(6), np.asarray(counts)
     images = len(totals)
     if not images:
         raise InputError("an interval needs at least one score")

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 from hf_vqa.errors import InputError
+from hf_vqa.scoring.collector import collector_paused
 from hf_vqa.scoring.gqa import score_gqa
 from hf_vqa.scoring.gqa_records import Choices, Question, Scene
 from hf_vqa.scoring.ids import check_ids
@@ -78,11 +79,12 @@ class _Module(evaluate.Metric):
         """Scores the rows that were added, followed by those given here."""
         if self.writer is not None or self.num_process > 1:
             return super().compute(predictions=predictions, references=references, **columns)
-        if predictions is not None or references is not None:
-            predictions, references = self._check(predictions, references)
-        if not predictions:
-            raise InputError("there are no predictions to score")
-        return self._compute(predictions, references, **columns)
+        with collector_paused():
+            if predictions is not None or references is not None:
+                predictions, references = self._check(predictions, references)
+            if not predictions:
+                raise InputError("there are no predictions to score")
+            return self._compute(predictions, references, **columns)
 
 
 def _answers(predictions: Any) -> list[str]:

@@ -67,7 +67,9 @@ def canonical_answer(text: str) -> str:
     Only case, spacing, curly apostrophes and closing punctuation change, so `none`, `007`, `1.0` and `t-shirt` stay.
     """
     text = unicodedata.normalize("NFC", text.lower()).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    text = " ".join(_LIST_COMMA.sub(", ", " ".join(text.split())).split())
+    text = " ".join(text.split())
+    if "," in text:
+        text = " ".join(_LIST_COMMA.sub(", ", text).split())
     return text.rstrip(".!?, ") or text
 
 

@@ -42,7 +42,7 @@ def locate(path: str | Path, *patterns: str) -> Source:
         found = find_files(archive, path.name)
     elif path.is_dir() or path.suffix.lower() == ".zip":
         matches = (find_files(path, pattern) for pattern in patterns)
-        found = next(filter(None, matches), None) or list(list_files(path))
+        found = next((files for files in matches if files), []) or list(list_files(path))
     else:
         return path
     if not found:

@@ -1,13 +1,12 @@
 """Official files in, the official scorers' figures out, in percent."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 from typing import Any
 
 from hf_vqa.errors import InputError
+from hf_vqa.scoring.collector import collector_paused
 from hf_vqa.scoring.gqa import balanced_questions, score_gqa
 from hf_vqa.scoring.gqa_records import Attention, Choices, Scene
 from hf_vqa.scoring.ids import check_ids
@@ -19,24 +18,12 @@ from hf_vqa.sources import read_json
 VQA_SCORER = "official VQA accuracy, revision of March 2021"
 
 
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Millions of small records hold no cycles, yet would set off one full garbage collection after another."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _percent(share: float) -> float:
     """To two decimals with halves rounded up, as the official tool's Python 2 does."""
     return float(Decimal(f"{100 * share:.9f}").quantize(Decimal("0.01"), ROUND_HALF_UP))
 
 
-@_collector_paused()
+@collector_paused()
 def score_vqa_files(annotations: str | Path, predictions: str | Path, *, per_question: bool = False) -> dict[str, Any]:
     """The official `overall`, `perAnswerType` and `perQuestionType`, with intervals and the normalised score."""
     by_id = read_annotations(locate(annotations, "*annotations*.json"))
@@ -70,7 +57,7 @@ def score_vqa_files(annotations: str | Path, predictions: str | Path, *, per_que
     return result
 
 
-@_collector_paused()
+@collector_paused()
 def score_gqa_files(
     questions: Sequence[str | Path],
     predictions: str | Path,

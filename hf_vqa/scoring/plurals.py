@@ -1,12 +1,16 @@
 """English plurals to singulars, by rule. It sees single words, so it serves matching and not grammar."""
 
 _ENDS_IN_F = ("calf", "elf", "half", "hoof", "leaf", "loaf", "scarf", "shelf", "bookshelf", "thief", "wolf")
-_TAKES_ES = ("bus", "cactus", "canvas", "domino", "gas", "hero", "lens", "mango", "octopus", "potato", "tomato")
-_TAKES_ES += ("buffalo", "circus", "mosquito", "tornado", "virus", "volcano", "walrus")
+_TAKES_ES = (
+    *("buffalo", "domino", "hero", "mango", "mosquito", "potato", "tomato", "tornado", "volcano"),
+    *("bus", "cactus", "canvas", "circus", "gas", "lens", "octopus", "virus", "walrus"),
+)
 # Words that the rules below would cut too far, or not at all.
-_TAKES_S = ("axe", "beanie", "bikini", "bowtie", "brownie", "calorie", "collie", "cookie", "emu", "goalie", "hoodie")
-_TAKES_S += ("kiwi", "menu", "moustache", "movie", "mustache", "necktie", "quiche", "selfie", "ski", "smoothie")
-_TAKES_S += ("taxi", "veggie", "zombie", "zucchini")
+_TAKES_S = (
+    *("beanie", "bowtie", "brownie", "calorie", "collie", "cookie", "goalie", "hoodie", "movie", "necktie"),
+    *("selfie", "smoothie", "veggie", "zombie", "axe", "moustache", "mustache", "quiche"),
+    *("bikini", "emu", "kiwi", "menu", "ski", "taxi", "zucchini"),
+)
 _EXCEPTIONS = {
     "busses": "bus",
     "cacti": "cactus",

@@ -23,7 +23,7 @@ def read_predictions(source: Source, expected: Set[str], *, allow_extra: bool = 
 
     The answer is under `prediction` or, failing that, `answer`: a table with both holds the true one in `answer`.
     """
-    pairs = _json_pairs(source) or list(_table_pairs(source))
+    pairs = _json_pairs(source) or list(_table_pairs(source, expected))
     if not pairs:
         raise InputError(f"{source}: holds no predictions")
     check_ids(source, [key for key, _ in pairs], expected, allow_extra=allow_extra)
@@ -51,16 +51,16 @@ def _json_pairs(source: Source) -> list[tuple[str, str]] | None:
     return pairs
 
 
-def _table_pairs(source: Source) -> Iterator[tuple[str, str]]:
+def _table_pairs(source: Source, expected: Set[str]) -> Iterator[tuple[str, str]]:
     problems = Problems(source)
     for number, row in read_table(source, ["question_id"], ["prediction", "answer"], problems=problems):
         key, answer = row["question_id"], row.get("prediction", row.get("answer"))
         if not key or not isinstance(key, str):
             problems.add(f"row {number}: has no question id")
         elif answer is None:
-            problems.add(f"row {number}: has no column named 'answer' or 'prediction'")
+            raise InputError(f"{source}: row {number} has no column named 'answer' or 'prediction'")
         elif not isinstance(answer, str):
             problems.add(f"row {number}: has several values where one answer is needed")
         else:
-            yield key, answer
+            yield key if key in expected else key.removesuffix(".0"), answer  # pandas writes 12 as 12.0
     problems.raise_if_any()

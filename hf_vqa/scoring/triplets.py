@@ -1,10 +1,11 @@
 """How well predicted supporting facts match the true ones (HVQR's explanation metric)."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import canonical_answer
+from hf_vqa.scoring.normalisation import CACHED_ANSWERS, canonical_answer
 
 Triplets = Iterable[Sequence[str]]
 
@@ -15,12 +16,17 @@ class TripletScores(NamedTuple):
     f1: float
 
 
-def _distinct(triplets: Triplets) -> set[tuple[str, ...]]:
+@lru_cache(CACHED_ANSWERS)
+def _part(text: str) -> str:
+    return canonical_answer(text.replace("_", " "))
+
+
+def _distinct(triplets: Triplets) -> set[tuple[str, str, str]]:
     found = set()
     for triplet in triplets:
         match triplet:
-            case [str(), str(), str()]:
-                found.add(tuple([canonical_answer(part.replace("_", " ")) for part in triplet]))
+            case [str(subject), str(relation), str(target)]:
+                found.add((_part(subject), _part(relation), _part(target)))
             case _:
                 raise InputError(f"a triplet is three texts, [subject, relation, object], and {triplet!r} is not")
     return found

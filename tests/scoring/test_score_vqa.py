@@ -54,9 +54,10 @@ def test_the_normalised_score_stands_beside_the_official_one(score_vqa):
         ("p.json", "\ufeff" + json.dumps(PREDICTIONS)),
         ("p.json", {"results": PREDICTIONS}),
         ("p.csv", "\ufeffMy run;\r\n\r\nQuestion ID;Answer\r\n1;Yes\r\n2;2\r\n;\r\n3;007\r\n4;None\r\n"),
+        ("p.csv", ",question_id,answer\n0,1.0,Yes\n1,2.0,2\n2,3.0,007\n3,4.0,None\n"),
         ("p.tsv", "question_id\tanswer\tprediction\n1\tyes\tYes\n2\t3\t2\n3\t007\t007\n4\tred\tNone\n"),
     ],
-    ids=["json lines", "gzip", "byte-order mark", "wrapped", "spreadsheet", "beside the true answer"],
+    ids=["json lines", "gzip", "byte-order mark", "wrapped", "spreadsheet", "pandas", "beside the true answer"],
 )
 def test_predictions_as_people_save_them(score_vqa, save, name, content):
     assert score_vqa("--json", predictions=save(name, content))["overall"] == 62.5
