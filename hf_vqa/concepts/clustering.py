@@ -31,9 +31,10 @@ def cluster_concepts(
     multi_group: bool = False,
     seed: int = 0,
 ) -> LabelSpace:
-    """At most `group_count` groups of distinct, canonical `concepts`, counting yes/no, which is set apart.
+    """`group_count` groups of distinct, canonical `concepts`, counting yes/no, which is set apart.
 
-    `embed` gives unit vectors (concepts, width), and zeros for a concept that it does not know.
+    `embed` gives unit vectors (concepts, width), and zeros for a concept that it does not know. Concepts
+    with equal vectors stay together, which can leave fewer groups.
     """
     groups = {YES_NO_GROUP: ["yes", "no"]} if {"yes", "no"} & set(concepts) else {}
     concepts = [concept for concept in concepts if concept not in ("yes", "no")]
@@ -53,9 +54,8 @@ def cluster_concepts(
     if roots:
         clusters = _move_misfits(clusters, vectors, roots, multi_group)
     for number, rows in enumerate(clusters):
-        if len(rows):
-            name = f"{roots.name(number) if roots else ''} like {concepts[central_member(vectors, rows)]}".strip()
-            groups[name] = [concepts[row] for row in rows]
+        root, central = roots.name(number) if roots else "", concepts[central_member(vectors, rows)]
+        groups[root if root == central else f"{root} like {central}".strip()] = [concepts[row] for row in rows]
     return LabelSpace(groups)
 
 
@@ -87,10 +87,12 @@ def _move_misfits(
     moved = 0
     for own, rows in enumerate(clusters):
         nearest = np.argsort(-vectors[rows] @ centres.T, axis=1, kind="stable")[:, :NEAREST_GROUPS]
-        for row, candidates in zip(rows, nearest.tolist(), strict=True):
-            homes = roots.homes(row, own, candidates)
+        proposed = [roots.homes(row, own, near) for row, near in zip(rows, nearest.tolist(), strict=True)]
+        if all(homes[0] != own for homes in proposed):  # emptying a group would change the number asked for
+            proposed = [[own]] * len(rows)
+        for row, homes in zip(rows, proposed, strict=True):
             moved += homes[0] != own
             for home in homes if multi_group else homes[:1]:
                 members[home].append(row)
     logger.info("The WordNet check moved %d of %d concepts", moved, len(vectors))
-    return [np.array(sorted(rows), int) for rows in members]
+    return [np.sort(rows) for rows in members]

@@ -75,7 +75,12 @@ def read_typed_json(path: str | Path) -> Any:
         with open_text(Path(path)) as text:
             return json.load(text, object_pairs_hook=refuse_repeats, parse_int=str, parse_float=str)
     except json.JSONDecodeError as error:
-        raise InputError(f"{path}: line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}") from error
+        rest = error.doc[error.pos :].partition("\n")[0].strip()
+        raise InputError(
+            f"{path}: line {error.lineno}, column {error.colno}: not valid JSON at "
+            f"{repr(rest[:30]) if rest else 'the end of the text'} ({error.msg}). "
+            "JSON takes straight double quotes, commas between items but not after the last, and no comments"
+        ) from error
     except RecursionError as error:
         raise InputError(f"{path}: is nested too deeply") from error
 

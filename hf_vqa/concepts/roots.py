@@ -7,7 +7,7 @@ import numpy as np
 
 from hf_vqa.concepts.wordnet import Synset, WordNet
 
-SMALLEST_ROOTED_GROUP = 3
+FEWEST_WITNESSES = 2  # different words under a root
 LEAST_COVERAGE = 0.5  # the share of a group that its root must cover
 LEAST_LIFT = 8.0  # how much commoner under-root concepts are inside the group than outside; rules out "object"
 
@@ -45,10 +45,13 @@ class Roots:
         """The synset that covers most of the group and least of the rest (their F-score)."""
         members = sum(bool(self.senses[row]) for row in rows)
         inside = Counter(synset for row in rows for synset in self.above[row])
+        # "Wii controller" and "game controller" are one word to WordNet, and no evidence for its sense "accountant".
+        witnesses = Counter(synset for above in {self.above[row] for row in rows} for synset in above)
         scores = {
             synset: (count / (members + self.everywhere[synset]), len(self.wordnet.lineage(synset)), synset)
             for synset, count in inside.items()
-            if count >= max(SMALLEST_ROOTED_GROUP, LEAST_COVERAGE * members)
+            if witnesses[synset] >= FEWEST_WITNESSES
+            and count >= LEAST_COVERAGE * members
             and count / members >= LEAST_LIFT * (self.everywhere[synset] - count) / max(self.known - members, 1)
         }
         return max(scores.values())[-1] if scores else None
