@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-from hf_vqa.data.generator.sampling import DEFAULT_TRIES
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     def add_paths(flag: str, metavar: str, text: str, required: bool = True) -> None:
@@ -20,10 +18,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="where to write the dataset")
     parser.add_argument("--seed", type=int, default=0, help="decides the splits, questions and wording (default: 0)")
     parser.add_argument(
-        "--tries",
+        "--per-image",
         type=int,
-        default=DEFAULT_TRIES,
-        help="tries per image at each shape of question; more gives more (default: %(default)s)",
+        metavar="N",
+        help="most questions on one image (default: 5 to 30, fewer for more images)",
     )
     parser.add_argument("--credit", default="", metavar="TEXT", help="who made the inputs, for the dataset card")
     parser.add_argument("--overwrite", action="store_true", help="replace what is at --out")
@@ -38,7 +36,7 @@ def run(options: argparse.Namespace) -> None:
         options.out,
         photo_folders=options.images,
         seed=options.seed,
-        tries=options.tries,
+        per_image=options.per_image,
         credit=options.credit,
         overwrite=options.overwrite,
     )

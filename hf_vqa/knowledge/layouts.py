@@ -16,6 +16,7 @@ SOURCES: tuple[Source, ...] = ("I", "K")
 SYMBOLS = {f"Q_{kind}_{source}": (kind, source) for kind in KINDS for source in SOURCES}
 ASKED_PART: dict[Kind, int] = {"rb": 0, "ab": 1, "ar": 2}  # where in the triplet the answer is
 
+_quoted = json.JSONEncoder(ensure_ascii=False).encode
 _BARE = re.compile(r'[^\s()"]+')
 _TOKEN = re.compile(rf'[()]|"(?:[^"\\]|\\.)*+"|{_BARE.pattern}|"', re.DOTALL)
 
@@ -33,11 +34,13 @@ class Query:
         if self.symbol not in SYMBOLS:
             raise InputError(f"{self.symbol} is not a query; the queries are {', '.join(SYMBOLS)}")
         for part, argument in zip(self.kind, (self.left, self.right), strict=True):
-            if isinstance(argument, Query) and argument.asks_relation != (part == "r"):
+            if not isinstance(argument, Query):
+                continue
+            if argument.asks_relation != (part == "r"):
                 needed = "a relation" if part == "r" else "an entity"
                 raise InputError(f"{self.symbol} needs {needed} where it has {argument.symbol}")
-        if self.depth > MAX_LAYOUT_DEPTH:
-            raise InputError(f"a layout may be at most {MAX_LAYOUT_DEPTH} queries deep")
+            if argument.depth >= MAX_LAYOUT_DEPTH:
+                raise InputError(f"a layout may be at most {MAX_LAYOUT_DEPTH} queries deep")
 
     @property
     def symbol(self) -> str:
@@ -72,7 +75,7 @@ class Query:
 def _printed(argument: Query | str) -> str:
     if isinstance(argument, Query) or _BARE.fullmatch(argument):
         return str(argument)
-    return json.dumps(argument, ensure_ascii=False)
+    return _quoted(argument)
 
 
 def parse_layout(text: str) -> Query:

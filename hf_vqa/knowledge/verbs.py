@@ -11,10 +11,10 @@ class Verb(NamedTuple):
 
 _REGULAR = """
     approach block board brush carry catch chase chew climb contain cook cover cross decorate display drink drive eat
-    enter face feed fill float fly follow graze grow hang help hold jump kick kiss lay lead lean lick lift look make move
-    open overlook park play point pour pull push reach read reflect rest ride say serve show skate skateboard ski sleep
-    slice smile sniff snowboard stand support surf surround swing take talk throw touch tow travel type use wait walk
-    watch wear work
+    enter face feed fill float fly follow graze grow hang help hold jump kick kiss lay lead lean lick lift look make
+    move open overlook park play point pour pull push reach read reflect rest ride say serve show skate skateboard ski
+    sleep slice smile sniff snowboard stand support surf surround swing take talk throw touch tow travel type use wait
+    walk watch wear work
 """
 _DOUBLING = "cut drag grab grip hit hug pet run sit swim"
 _IRREGULAR = {

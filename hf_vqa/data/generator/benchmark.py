@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from hf_vqa.data.destination import check_destination
 from hf_vqa.data.generator.images import SPLIT_SHARES, Images, find_photos
-from hf_vqa.data.generator.sampling import DEFAULT_TRIES, Route, RouteSampler
+from hf_vqa.data.generator.sampling import Route, RouteSampler
 from hf_vqa.data.generator.spool import Spool
 from hf_vqa.data.generator.statistics import Statistics
 from hf_vqa.data.generator.templates import QuestionWriter
@@ -24,13 +24,13 @@ from hf_vqa.knowledge.knowledge_base import KnowledgeBase
 from hf_vqa.knowledge.scene_graphs import SceneGraph
 
 SEEN_TEMPLATE, UNSEEN_TEMPLATE = "seen template", "unseen template"  # the values of `question_type`
-INTRODUCTION = """\
-Questions that take one or two steps of reasoning over a photo's scene graph and a knowledge base, generated from \
-templates with seed {seed} by the method of Cao et al. 2019, "Explainable High-order Visual Question Reasoning". \
-This is not their HVQR release, and scores on it are not comparable with theirs. Each question has exactly one answer, \
-its layout, the answer of each step and its supporting triplets. `question_type` says whether train shares its template.
-
-"""
+INTRODUCTION = (
+    "Questions that take one or two steps of reasoning over a photo's scene graph and a knowledge base, generated "
+    'from templates with seed {seed} by the method of Cao et al. 2019, "Explainable High-order Visual Question '
+    'Reasoning". This is not their HVQR release, and scores on it are not comparable with theirs. Each question has '
+    "exactly one answer, its layout, the answer of each step and its supporting triplets. `question_type` says "
+    "whether the train split shares its template.\n\n"
+)
 
 
 def generate_benchmark(
@@ -40,13 +40,13 @@ def generate_benchmark(
     *,
     photo_folders: Sequence[str | Path] = (),
     seed: int = 0,
-    tries: int = DEFAULT_TRIES,
+    per_image: int | None = None,
     credit: str = "",
     overwrite: bool = False,
 ) -> PreparedDataset:
     """Writes the questions, with the facts and the scene graphs that answer them. One seed gives one dataset."""
-    if tries < 1:
-        raise InputError(f"tries must be at least 1, not {tries}")
+    if per_image is not None and per_image < 1:
+        raise InputError(f"the number of questions per image must be at least 1, not {per_image}")
     sources = [*scene_graphs, *facts, *photo_folders]
     check_destination(out, overwrite=overwrite, keep=sources)
     random = Random(seed)
@@ -55,7 +55,7 @@ def generate_benchmark(
         images = Images(scene_graphs, spools.enter_context(closing(Spool(SceneGraph))), random)
         photo_root, photos = find_photos(photo_folders, list(images.splits))
         rows: dict[str, Spool[dict]] = {split: spools.enter_context(closing(Spool(dict))) for split in SPLIT_SHARES}
-        sampler, statistics = RouteSampler(knowledge, random, tries, len(images.splits)), Statistics()
+        sampler, statistics = RouteSampler(knowledge, random, len(images.splits), per_image), Statistics()
         # Facts and answers run out. In random order, no split or file gets the first pick of them.
         order = random.sample(range(len(images.splits)), len(images.splits))
         for graph in map(images.graph, tqdm(order, desc="Generating", unit=" images", delay=2, disable=None)):
@@ -73,12 +73,12 @@ def generate_benchmark(
                 "The graphs need relations, or objects that the facts name."
             )
         left_out = {**images.dropped, "facts about these scenes unfit for questions": len(sampler.decks.unsuitable)}
+        file_names = ", ".join(dict.fromkeys(Path(path).name for path in [*scene_graphs, *facts]))
         return write_dataset(
             out,
             rows,
             kind="hvqr",
-            credit=credit
-            or f"Generated from {', '.join(dict.fromkeys(Path(path).name for path in [*scene_graphs, *facts]))}, whose terms apply.",
+            credit=credit or f"Generated from {file_names}, whose terms apply.",
             description=INTRODUCTION.format(seed=seed) + statistics.describe(knowledge, left_out),
             photo_root=photo_root,
             facts=knowledge,

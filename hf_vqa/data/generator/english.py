@@ -20,14 +20,15 @@ _PEOPLE = word_set("person people man woman boy girl child baby lady guy player 
 _PLURALS = word_set("clothes glasses jeans pants people scissors shorts skis sunglasses trousers")
 _DETERMINERS = word_set("a an any the one two three four five six eight many much most some all no every each lot")
 _UNCOUNTED = word_set("""
-    air art bread breakfast dinner lunch news broccoli cheese clothing coffee dirt earth electricity energy entertainment equipment fiction food
-    fuel fun fur furniture glass grass hair home ice information juice knowledge luggage meat metal milk money music
-    nature oil outdoors outside paper plastic potassium rain rice salt sand silverware snow soil space steel sugar
-    sunlight tea technology traffic transport transportation trash water wine winter wood wool work
+    air art bread breakfast broccoli cheese clothing coffee dinner dirt earth electricity energy entertainment
+    equipment fiction food fuel fun fur furniture glass grass hair home ice information juice knowledge luggage lunch
+    meat metal milk money music nature news oil outdoors outside paper plastic potassium rain rice salt sand silverware
+    snow soil space steel sugar sunlight tea technology traffic transport transportation trash water wine winter wood
+    wool work
 """)
 _PLACE_NAMES = word_set("""
     africa america asia australia california canada china disneyland england europe france germany india italy japan
-    london mexico mars michigan paris texas venus york
+    london mars mexico michigan paris texas venus york
 """)
 _SURFACES = word_set("""
     beach bed bench boat chair couch counter desk desktop earth farm floor foot freeway ground hand head highway hill
@@ -38,13 +39,13 @@ _PARTICIPLES = word_set(
     "bought built driven drunk eaten flown found grown held kept made ridden seen sold thrown worn"
 )
 _ACTIONS = frozenset(verb.plain for verb in VERB_OF_FORM.values()) | word_set("""
-    add arrange attach bake bark become bite boil break bring build burn buy calculate call celebrate change check clean
-    close collect communicate commute compose compute connect consider control cool count create dig dispose do draw dry
-    eliminate enjoy entertain feel fight find fold gain gather generate get give go guard haul hear heat hide hunt
-    illuminate indicate invent keep know learn leave listen live mark measure meet mix operate organize pack pass pay
-    pick prepare press prevent print process produce protect provide put raise receive record reduce relax remove rinse
-    roast roll save scoop see sell send set shield smell speak spread stay steer stir store study teach tell toast
-    transport turn view visit wake wash win wrap write
+    add arrange attach bake bark become bite boil break bring build burn buy calculate call celebrate change check
+    clean close collect communicate commute compose compute connect consider control cool count create dig dispose do
+    draw dry eliminate enjoy entertain feel fight find fold gain gather generate get give go guard haul hear heat hide
+    hunt illuminate indicate invent keep know learn leave listen live mark measure meet mix operate organize pack pass
+    pay pick prepare press prevent print process produce protect provide put raise receive record reduce relax remove
+    rinse roast roll save scoop see sell send set shield smell speak spread stay steer stir store study teach tell
+    toast transport turn view visit wake wash win wrap write
 """)
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice, product
+from itertools import product
 from math import ceil
 from random import Random
 from typing import NamedTuple
@@ -16,10 +16,12 @@ from hf_vqa.knowledge.knowledge_base import KnowledgeBase, fact_key
 from hf_vqa.knowledge.layouts import Query, derive_layout, derive_step_answers
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph
 
-DEFAULT_TRIES = 8
+# By default the images share this many questions, within a range each. The paper has 157,201 on 32,910 images.
+DEFAULT_QUESTIONS, FEWEST_PER_IMAGE, MOST_PER_IMAGE = 240_000, 5, 30
 # Any image with an object can take questions made of facts alone, and the first few would use up their quotas.
 # They are rationed as if there were this many to go round.
 FACTS_ONLY_QUESTIONS = 12_000
+TRIES_PER_QUESTION = 12
 SAME_THING_OVERLAP = 0.7  # two boxes with one name and this intersection over union are one thing boxed twice
 
 
@@ -92,29 +94,33 @@ def _related_things(graph: SceneGraph, scene: Scene) -> list[_Thing]:
 
 
 class RouteSampler:
-    """Tries each pattern a bounded number of times on each image, so the time taken is linear in the input."""
+    """Makes a bounded number of tries on each image, so the time taken is linear in the input."""
 
-    def __init__(self, knowledge: KnowledgeBase, random: Random, tries: int, image_count: int) -> None:
-        self.knowledge, self.random, self.tries = knowledge, random, tries
+    def __init__(self, knowledge: KnowledgeBase, random: Random, image_count: int, per_image: int | None) -> None:
+        self.knowledge, self.random = knowledge, random
         self.decks, self.quotas = FactDecks(knowledge, random), AnswerQuotas()
-        self.facts_only_per_image = ceil(FACTS_ONLY_QUESTIONS / max(image_count, 1))
+        image_count = max(image_count, 1)
+        self.per_image = per_image or min(MOST_PER_IMAGE, max(FEWEST_PER_IMAGE, DEFAULT_QUESTIONS // image_count))
+        self.facts_only_per_image = ceil(min(FACTS_ONLY_QUESTIONS / image_count, self.per_image / 3))
 
-    def sample(self, graph: SceneGraph, scene: Scene) -> Iterator[Route]:
-        if related := _related_things(graph, scene):
-            for scene_sides, patterns in PATTERNS_BY_SCENE_SIDES.items():
-                if scene_sides and (
-                    things := [it for it in related if all(it.triplets[side] for side in scene_sides)]
-                ):
-                    yield from self._routes(patterns * self.tries, things, scene)
-        if scene.names:
-            patterns = PATTERNS_BY_SCENE_SIDES[()] * min(self.tries, self.facts_only_per_image)
-            self.random.shuffle(patterns)
-            things = [_Thing(name, {}) for name in scene.names.values()]
-            yield from islice(self._routes(patterns, things, scene), self.facts_only_per_image)
+    def sample(self, graph: SceneGraph, scene: Scene) -> list[Route]:
+        named, related = [_Thing(name, {}) for name in scene.names.values()], _related_things(graph, scene)
+        facts_only = [(pattern, named) for pattern in PATTERNS_BY_SCENE_SIDES[()] if named]
+        with_scene = [
+            (pattern, things)
+            for sides, patterns in PATTERNS_BY_SCENE_SIDES.items()
+            if sides and (things := [thing for thing in related if all(map(thing.triplets.get, sides))])
+            for pattern in patterns
+        ]
+        routes = self._routes(facts_only, scene, self.facts_only_per_image)
+        return routes + self._routes(with_scene, scene, self.per_image - len(routes))
 
-    def _routes(self, patterns: list[Pattern], things: list[_Thing], scene: Scene) -> Iterator[Route]:
+    def _routes(self, choices: list[tuple[Pattern, list[_Thing]]], scene: Scene, wanted: int) -> list[Route]:
+        routes: list[Route] = []
         tried = set()
-        for pattern, thing in zip(patterns, self.random.choices(things, k=len(patterns)), strict=True):
+        for _ in range(min(wanted, len(choices)) * TRIES_PER_QUESTION):
+            pattern, things = self.random.choice(choices)
+            thing = self.random.choice(things)
             triplets = []
             for side, is_fact in zip(pattern.sides, pattern.from_knowledge, strict=True):
                 drawn = (
@@ -129,7 +135,10 @@ class RouteSampler:
                 if (attempt := (pattern.qtype, pattern.from_knowledge, *triplets)) not in tried:
                     tried.add(attempt)
                     if route := self._accept(pattern, triplets, scene):
-                        yield route
+                        routes.append(route)
+                        if len(routes) == wanted:
+                            break
+        return routes
 
     def _accept(self, pattern: Pattern, triplets: list[Fact], scene: Scene) -> Route | None:
         qtype, _, from_knowledge = pattern

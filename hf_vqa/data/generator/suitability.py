@@ -23,14 +23,15 @@ _OFFENSIVE = re.compile(
 )
 # ConceptNet's sentence fragments lean on words that mean nothing inside another sentence.
 _FRAGMENT_WORDS = word_set("""
-    also always anymore anything as be because but commonly either generally he her him his i if it its itself me my not
-    often oneself our she somebody someone something sometimes than that their them themselves these they this those
-    us usually very we what when where which while who you your yourself
+    also always anymore anything as be because but commonly either generally he her him his i if it its itself me my
+    not often oneself our she somebody someone something sometimes than that their them themselves these they this
+    those us usually very we what when where which while who you your yourself
 """)
 # Relations between words or between events, which say nothing about a thing in a photo.
 _UNSEEN_RELATIONS = word_set("""
     antonym causesdesire derivedfrom distinctfrom entails etymologicallyderivedfrom etymologicallyrelatedto formof
-    hascontext hasfirstsubevent haslastsubevent hasprerequisite hassubevent inheritsfrom mannerof motivatedbygoal synonym
+    hascontext hasfirstsubevent haslastsubevent hasprerequisite hassubevent inheritsfrom mannerof motivatedbygoal
+    synonym
 """)
 # Anything at all may fail to fly, so a negative fact singles nothing out.
 _NEGATIVE = re.compile(r"not(?:capableof|desires|hasa|hasproperty|isa|madeof|usedfor)")
