@@ -52,6 +52,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
         benchmark.add_argument("--images", type=Path, metavar="DIR", help="the folder of photos")
         benchmark.add_argument("--config", metavar="NAME", help="which variant, such as GQA's balanced or all")
+        if name == "fvqa":
+            benchmark.add_argument("--splits-from", metavar="DATASET_OR_TABLE", help="photos keep their splits in it")
 
     drawn = add_kind("drawn", "a small world of drawn shapes, with nothing to download")
     drawn.add_argument("--photos", type=int, default=600, metavar="N", help="how many to draw (default: %(default)s)")
@@ -89,4 +91,6 @@ def _prepare(options: argparse.Namespace) -> "PreparedDataset":
     from hf_vqa.data.builders.registry import prepare_source
 
     given = {"images": options.images, "config": options.config, "overwrite": options.overwrite}
-    return prepare_source(options.kind, options.source, options.out, **given)
+    return prepare_source(
+        options.kind, options.source, options.out, splits_from=vars(options).get("splits_from"), **given
+    )

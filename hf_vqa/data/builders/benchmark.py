@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -22,6 +22,7 @@ from hf_vqa.scoring.normalisation import canonical_answer
 from hf_vqa.sources import Source, find_files, json_is_list, json_items, json_pairs, plain_name
 
 Record = TypeVar("Record", bound=msgspec.Struct)
+Value = TypeVar("Value")
 
 
 class Benchmark(ABC):
@@ -112,15 +113,19 @@ def _checked(
     problems.raise_if_any()
 
 
-def split_by_image(image_id: str, percents: Mapping[str, int]) -> str:
-    """A photo's split, the same in every run and subset. What `percents` leaves over is train."""
+def unique_records(file: Source, records: Iterable[tuple[str, Value]]) -> dict[str, Value]:
+    """Indexes records by question id, and refuses a repeated id where a plain `dict` would lose a record."""
+    indexed: dict[str, Value] = {}
+    problems = Problems(file)
+    for question_id, record in records:
+        if question_id in indexed:
+            problems.add(f"question id {question_id!r} is repeated")
+        indexed[question_id] = record
+    problems.raise_if_any()
+    return indexed
+
+
+def drawn_split(image_id: str) -> str:
+    """Where the publisher has no splits: 70, 15 and 15 photos in 100, the same in every run and subset."""
     draw = xxhash.xxh3_64_intdigest(image_id.encode()) % 100
-    for split, percent in percents.items():
-        if draw < percent:
-            return split
-        draw -= percent
-    return "train"
-
-
-HELD_OUT = {"validation": 10}  # where the publisher has only train and test
-UNSPLIT = {"validation": 15, "test": 15}  # where it has no split at all, as in the DAG paper's section IV-A
+    return "validation" if draw < 15 else "test" if draw < 30 else "train"

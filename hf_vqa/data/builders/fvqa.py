@@ -7,7 +7,8 @@ from pathlib import Path, PureWindowsPath
 
 import msgspec
 
-from hf_vqa.data.builders.benchmark import HELD_OUT, UNSPLIT, Benchmark, keyed_records, split_by_image
+from hf_vqa.data.builders.benchmark import Benchmark, drawn_split, keyed_records, unique_records
+from hf_vqa.data.holdout import validation_photos
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.writing import Row
@@ -105,13 +106,14 @@ class Fvqa(Benchmark):
         yield from dict.fromkeys(read_facts(self.require(FACTS_FILE)[0]))
 
     @cached_property
-    def _questions(self) -> list[tuple[str, _Question]]:
-        return list(keyed_records(self.files(*self.main_files)[0], _Question))
+    def _questions(self) -> dict[str, _Question]:
+        file = self.files(*self.main_files)[0]
+        return unique_records(file, keyed_records(file, _Question))
 
     @cached_property
     def _cited_facts(self) -> dict[str, Fact]:
         file = self.require(FACTS_FILE)[0]
-        cited = {record.fact[0]: question_id for question_id, record in self._questions if record.fact}
+        cited = {record.fact[0]: question_id for question_id, record in self._questions.items() if record.fact}
         facts = {fact_id: one.readable() for fact_id, one in keyed_records(file, Triplet) if fact_id in cited}
         problems = Problems(file)
         for fact_id in sorted(cited.keys() - facts.keys()):
@@ -121,7 +123,7 @@ class Fvqa(Benchmark):
 
     @cached_property
     def _split_of(self) -> dict[str, str]:
-        photos = {_stem(record.img_file) for _, record in self._questions}
+        photos = {_stem(record.img_file) for record in self._questions.values()}
         lists, fold = self.files("test_list_*.txt"), self.configs.index(self.config)
         if fold >= max(len(lists), 1):
             raise InputError(f"{self.source}: {self.config} needs Name_Lists/test_list_{fold}.txt")
@@ -132,16 +134,17 @@ class Fvqa(Benchmark):
             split_of = {photo: given.get(photo, "train") for photo in photos}
         elif lists:
             tested = set(_listed_photos(lists[fold]))
-            return {photo: "test" if photo in tested else split_by_image(photo, HELD_OUT) for photo in photos}
+            held_out = dict.fromkeys(validation_photos(photos - tested), "validation")
+            return {photo: "test" if photo in tested else "train" for photo in photos} | held_out
         else:
             logger.warning("There are no Name_Lists, so the splits are drawn by photo and are not the official folds.")
-            split_of = {photo: split_by_image(photo, UNSPLIT) for photo in photos}
+            split_of = {photo: drawn_split(photo) for photo in photos}
         # A question with no photo cannot be scored, but it can teach a parser.
         present = {photo for photo in photos if self.photos.find(photo)} or photos
         return {photo: split if photo in present else "train" for photo, split in split_of.items()}
 
     def _rows(self, split: str) -> Iterator[Row]:
-        for question_id, record in self._questions:
+        for question_id, record in self._questions.items():
             if self._split_of[photo := _stem(record.img_file)] == split:
                 yield {
                     "question_id": question_id,

@@ -28,9 +28,8 @@ def prepare_source(
     config: str | None = None,
     splits_from: str | Path | None = None,
     overwrite: bool = False,
-    copy_photos: bool = False,
 ) -> PreparedDataset:
-    """`source` is a folder, a zip or a file; with None, the files are downloaded. Zipped photos are always copied."""
+    """`source` is a folder, a zip or a file; with None, the files are downloaded. Zipped photos are copied."""
     config = KINDS[kind].checked_config(config)
     if splits_from is not None and KINDS[kind] is not Fvqa:
         raise InputError(f"--splits-from is for fvqa, and {kind} has its own splits")
@@ -69,5 +68,5 @@ def prepare_source(
             scene_graphs=benchmark.scene_graphs(),
             overwrite=overwrite,
             sources=inputs,
-            copy_photos=copy_photos or bool(photos.zipped),
+            copy_photos=bool(photos.zipped),
         )

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from hf_vqa.concepts.building import build_label_space
 from hf_vqa.concepts.label_space import YES_NO_GROUP, LabelSpace
-from hf_vqa.data.builders.benchmark import UNSPLIT, Benchmark, split_by_image
+from hf_vqa.data.builders.benchmark import Benchmark, drawn_split
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.writing import Row
 from hf_vqa.errors import InputError
@@ -33,6 +33,12 @@ def _labelled_boxes(graph: SceneGraph) -> Iterator[tuple[Sense, Box]]:
         if (a := boxes[relation.subject]) and (b := boxes[relation.object]):
             union = min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
             yield (canonical_answer(relation.name), "relation"), union
+
+
+def _rivalries(asked: dict[Sense, str]) -> dict[str, list[str]]:
+    """The groups that have more than one concept."""
+    members = {name: {sense[0] for sense in asked if asked[sense] == name} for name in sorted({*asked.values()})}
+    return {name: sorted(group) for name, group in members.items() if len(group) > 1}
 
 
 class VisualGenome(Benchmark):
@@ -78,7 +84,7 @@ class VisualGenome(Benchmark):
         drawn = not set(named.values()) & set(_SPLITS)
         for file, name in named.items():
             if drawn:
-                yield from (one for one in read_scene_graphs(file) if split_by_image(one.image_id, UNSPLIT) == split)
+                yield from (one for one in read_scene_graphs(file) if drawn_split(one.image_id) == split)
             elif split == (name if name in _SPLITS else "train"):
                 yield from read_scene_graphs(file)
 
@@ -111,9 +117,10 @@ class VisualGenome(Benchmark):
 
         kept = {concept for group in groups.values() for concept in group}
         asked = {sense: group_of(*sense) for sense in senses if sense[0] in kept}
-        # Naming a group of one would give the answer away.
-        members = {name: {sense[0] for sense in asked if asked[sense] == name} for name in sorted({*asked.values()})}
-        rivalries = {name: sorted(group) for name, group in members.items() if len(group) > 1}
+        # Naming a group of one would give the answer away, so such concepts are one another's rivals.
+        rivalries = _rivalries(asked)
+        asked = {sense: group if group in rivalries else f"other {sense[1]}" for sense, group in asked.items()}
+        rivalries = _rivalries(asked)
         if not rivalries:
             raise InputError(f"{self.source}: no two concepts share a group, so there is nothing to tell apart")
         return LabelSpace(rivalries), {sense: group for sense, group in asked.items() if group in rivalries}
@@ -136,4 +143,4 @@ class VisualGenome(Benchmark):
                     "box": box,
                 }
         if left_out:
-            logger.info(f"{split}: {left_out:,} labels are outside the task, being rare or alone in their group.")
+            logger.info(f"{split}: {left_out:,} labels are outside the task, being rare or having no rival.")

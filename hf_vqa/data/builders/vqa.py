@@ -4,13 +4,15 @@ import logging
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 
 import msgspec
 
 from hf_vqa.concepts.label_space import LabelSpace
-from hf_vqa.data.builders.benchmark import HELD_OUT, Benchmark, listed_records, split_by_image
+from hf_vqa.data.builders.benchmark import Benchmark, listed_records, unique_records
+from hf_vqa.data.holdout import validation_photos
 from hf_vqa.data.writing import Row
-from hf_vqa.errors import InputError, Problems
+from hf_vqa.errors import InputError
 from hf_vqa.sources import Source
 
 logger = logging.getLogger(__name__)
@@ -39,21 +41,15 @@ class _Annotation(msgspec.Struct):
     answer_type: str | None = None
 
 
-def _read_annotations(file: Source) -> dict[str, Row]:
-    """Each question's answer columns. Equal texts are stored once, so all of train takes about 200 MB."""
-    annotations: dict[str, Row] = {}
-    problems = Problems(file)
+def _answer_columns(file: Source) -> Iterator[tuple[str, Row]]:
     for record in listed_records(file, _Annotation, "annotations"):
-        if (question_id := str(record.question_id)) in annotations:
-            problems.add(f"question id {question_id!r} is repeated")
-        annotations[question_id] = {
+        columns = {
             "answer": record.multiple_choice_answer,
-            "answers": [sys.intern(vote.answer) for vote in record.answers],
+            "answers": [sys.intern(vote.answer) for vote in record.answers],  # millions of copies of a few texts
             "question_type": record.question_type,
             "answer_type": record.answer_type,
         }
-    problems.raise_if_any()
-    return annotations
+        yield str(record.question_id), columns
 
 
 class _Vqa(Benchmark):
@@ -63,7 +59,8 @@ class _Vqa(Benchmark):
 
     def _rows(self, questions: str, annotations: str, photo_folder: str) -> Iterator[Row]:
         """Joins two files, given by name, on the question id."""
-        answered = {key: row for file in self.files(annotations) for key, row in _read_annotations(file).items()}
+        found = self.files(annotations)
+        answered = unique_records(found[0], _answer_columns(found[0])) if found else {}
         asked = matched = 0
         for record in listed_records(self.require(questions)[0], _Question, "questions"):
             question_id, image_id = str(record.question_id), str(record.image_id)
@@ -76,7 +73,7 @@ class _Vqa(Benchmark):
                 **answered.get(question_id, {}),
             }
         if answered and not matched:
-            raise InputError(f"{self.files(annotations)[0]}: answers none of the questions in {questions}")
+            raise InputError(f"{found[0]}: answers none of the questions in {questions}")
         if answered and not matched == asked == len(answered):
             logger.warning(
                 f"{questions}: {asked - matched:,} questions have no annotation and keep a null answer; "
@@ -125,4 +122,12 @@ class VqaCp(_Vqa):
 
     def _share(self, split: str, name: str) -> Iterator[Row]:
         rows = self._rows(f"vqacp_v2_{name}_questions.json", f"vqacp_v2_{name}_annotations.json", "train2014")
-        return (row for row in rows if split == "test" or split_by_image(row["image_id"], HELD_OUT) == split)
+        if split == "test":
+            yield from rows
+        else:
+            yield from (row for row in rows if (row["image_id"] in self._held_out) == (split == "validation"))
+
+    @cached_property
+    def _held_out(self) -> set[str]:
+        questions = listed_records(self.require("vqacp_v2_train_questions.json")[0], _Question, "questions")
+        return validation_photos({str(record.image_id) for record in questions})
