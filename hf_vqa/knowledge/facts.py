@@ -61,7 +61,7 @@ def _comparative(adjective: str) -> str:
         return adjective + adjective[-1] + "er"
     if re.fullmatch(r"[^aeiou]*[aeiou]+[^aeiouy]+y", adjective):  # heavy
         return adjective[:-1] + "ier"
-    if re.fullmatch(r"[^aeiou]*[aeiou]+[^aeiouy]+e?", adjective):  # fast, safe
+    if re.fullmatch(r"[^aeiou]*[aeiou]+[^aeiouy]+(?:(?<!l)e)?", adjective):  # fast, safe
         return adjective.removesuffix("e") + "er"
     return f"more {adjective}"
 

@@ -22,7 +22,7 @@ FACT_WORDINGS = {
         whole={
             "object": """
                 What can {a} do?; What {is} {a} capable of?; What {is} {a} able to do?
-                Tell me what {a} can do.; What {is} {a} capable of doing?; What {does} {a} have the ability to do?
+                Tell me what {a} can do.; What {is} {a} known to be able to do?; What {does} {a} have the ability to do?
             """
         },
         framed_object=False,
@@ -80,7 +80,7 @@ FACT_WORDINGS = {
         counted_object=True,
     ),
     "isa": Wording(
-        "is a kind of; is a type of; is a sort of; is one type of; is known to be a kind of; is an example of",
+        "is a kind of; is a type of; is a sort of; is generally a type of; is known to be a kind of; is an example of",
         whole={"object": "What kind of thing {is} {a}?; What type of thing {is} {a}?"},
     ),
     "belongsto": Wording(
@@ -92,6 +92,7 @@ FACT_WORDINGS = {
             "object": """
                 Which category {does} {a} belong to?; What is the category of {a}?; What {is} {a} classified under?
                 What category {does} {a} fall under?; To which category {does} {a} belong?
+                What {does} {a} fall under?
             """,
             "seen object": "Which {thing} in this picture names the category of {a}?",
             "object phrase": "the {thing} that names the category of {a}",
