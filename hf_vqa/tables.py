@@ -13,6 +13,7 @@ from hf_vqa.sources import Source, json_is_list, json_items, open_binary, open_t
 
 Rows = Iterator[tuple[int, dict[str, Any]]]
 Lines = Iterator[tuple[int, list[str]]]
+Sheets = Iterator[tuple[str, Lines]]
 
 SEPARATORS = ",\t;|"
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -27,6 +28,7 @@ def read_table(
 
     Cells are stripped text, or lists or dicts of text where the format nests. An empty cell is "", and an optional
     column that the table lacks has no key. Malformed rows go to `problems`, or else are raised together at the end.
+    Where a file holds several tables, the optional column `sheet` gives each one's name.
     """
     faults = problems or Problems(path)
     name = plain_name(path)
@@ -37,7 +39,7 @@ def read_table(
     elif name.endswith((".json", ".jsonl", ".ndjson")):
         yield from _record_rows(path, _json_records(path, required, faults), required, optional, faults)
     else:
-        readings = (_separated_lines(path, separator) for separator in SEPARATORS)
+        readings = (("", _separated_lines(path, separator)) for separator in SEPARATORS)
         yield from _grid_rows(path, readings, required, optional, faults)
     if problems is None:
         faults.raise_if_any()
@@ -81,16 +83,18 @@ def _missing_columns(path: Source, headings: Sequence[str], required: Sequence[s
 
 
 def _grid_rows(
-    path: Source, readings: Iterable[Lines], required: Sequence[str], optional: Sequence[str], problems: Problems
+    path: Source, readings: Sheets, required: Sequence[str], optional: Sequence[str], problems: Problems
 ) -> Rows:
     """Reads each sheet that has the columns, or text under the one separator that reveals them."""
     nearest: list[str] = []
     found = False
-    for lines in readings:
+    for sheet, lines in readings:
         for _, cells in islice(lines, HEADER_SEARCH_ROWS):  # titles and notes may precede the header
             if len(_locate(cells, required)) == len(required):
                 found = True
-                yield from _rows_under(path, cells, lines, [*required, *optional], problems)
+                origin = {"sheet": sheet} if sheet and "sheet" in optional else {}
+                rows = _rows_under(path, cells, lines, [*required, *optional], problems)
+                yield from ((number, row | origin) for number, row in rows)
                 if not plain_name(path).endswith(WORKBOOKS):
                     return
                 break
@@ -111,7 +115,7 @@ def _rows_under(path: Source, header: list[str], lines: Lines, columns: list[str
             problems.add(f"row {number}: has a quotation mark that is not closed properly")
         elif any(cells[width:]) and not has_grid:
             problems.add(f"row {number}: has more cells than the header. Put quotes round text with a separator in it")
-        elif cells != header and "".join(cells).strip("-=_"):  # joined files repeat the header; people rule lines
+        elif cells != header and "".join(cells).strip("-=_`"):  # joined files repeat the header; people rule lines
             cells += [""] * (width - len(cells))
             yield number, {column: cells[position] for column, position in positions.items()}
 
@@ -148,7 +152,7 @@ def _separated_lines(path: Source, separator: str) -> Lines:
                     yield number + offset, stripped
 
 
-def _sheets(path: Source) -> Iterator[Lines]:
+def _sheets(path: Source) -> Sheets:
     from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
     def shown(cell: Any) -> str:
@@ -157,11 +161,15 @@ def _sheets(path: Source) -> Iterator[Lines]:
     try:
         with open_binary(path) as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
-        for sheet in workbook.sheets_metadata:
-            if sheet.visible == SheetVisibleEnum.Visible:
-                grid = workbook.get_sheet_by_name(sheet.name).to_python(skip_empty_area=False)
-                lines = ((number, [shown(cell) for cell in cells]) for number, cells in enumerate(grid, 1))
-                yield (line for line in lines if any(line[1]))
+        names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        for name in names:
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=plain_name(path).endswith((".xlsx", ".xlsm")))
+            grid = sheet.to_python(skip_empty_area=False)
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():  # one photo's cell beside its questions
+                for cells in grid[top + 1 : bottom + 1]:
+                    cells[left : left + 1] = grid[top][left : left + 1]
+            lines = ((number, [shown(cell) for cell in cells]) for number, cells in enumerate(grid, 1))
+            yield name if len(names) > 1 else "", (line for line in lines if any(line[1]))
     except CalamineError as error:
         raise InputError(f"{path}: is not a readable workbook ({error})") from error
 
@@ -245,5 +253,5 @@ def _records_in(content: Any, required: Sequence[str]) -> list[Any]:
     if len(tables) == 1:
         return next(iter(tables.values()))
     if tables:  # {"train": [...], "test": [...]}
-        return [{"split": key} | row if isinstance(row, dict) else row for key, rows in tables.items() for row in rows]
+        return [{"sheet": key} | row if isinstance(row, dict) else row for key, rows in tables.items() for row in rows]
     return values if all(isinstance(value, dict) for value in values) else [content]

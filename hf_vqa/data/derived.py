@@ -19,6 +19,7 @@ from hf_vqa.scoring.plurals import singular
 VISIBLE, PROMINENT = 0.004, 0.03
 QUESTIONS_PER_KIND = 2
 MAX_COUNT = 8
+KEPT_COUNTS_OF_ONE = 0.3  # most things appear once, and a model would learn to answer 1 without looking
 ATTRIBUTE_GROUPS = ("color", "material", "shape", "size")
 NAME_GROUPS = ("animal", "vehicle", "fruit", "vegetable", "dessert", "dish", "furniture", "utensil", "toy", "shape")
 PRESENCE = ("Is there {a}?", "Is there {a} in the picture?", "Do you see {a}?", "Can you see {a} in this photo?")
@@ -148,7 +149,8 @@ def _counts(by_name: Mapping[str, list[SceneObject]], rng: random.Random) -> Ite
             (_area(SceneObject(name, _box_around(pair))), min(map(_area, pair))) for pair in combinations(things, 2)
         )
         clear = len(things) <= MAX_COUNT and min(map(_area, things)) >= VISIBLE
-        if countable and clear and all(both > 1.3 * smaller for both, smaller in joined):
+        wanted = len(things) > 1 or rng.random() < KEPT_COUNTS_OF_ONE
+        if wanted and countable and clear and all(both > 1.3 * smaller for both, smaller in joined):
             yield _Question(rng.choice(COUNTS).format(plural(name)), str(len(things)), things)
 
 

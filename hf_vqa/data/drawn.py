@@ -16,7 +16,6 @@ from hf_vqa.data.table_dataset import prepare_tables
 from hf_vqa.errors import InputError
 
 SIDE = 224
-DEFAULT_PHOTOS = 600
 COLORS = {
     "red": (220, 30, 30),
     "green": (30, 160, 50),
@@ -46,7 +45,7 @@ class _Thing(NamedTuple):
     y: int
 
 
-def draw_world(folder: str | Path, photos: int = DEFAULT_PHOTOS, seed: int = 0) -> Path:
+def draw_world(folder: str | Path, photos: int = 600, seed: int = 0) -> Path:
     """Writes `images/`, `questions.csv`, `sceneGraphs.json` (GQA's format) and `facts.csv`. Returns the folder."""
     if photos < 3:
         raise InputError(f"The drawn world needs at least 3 photos, one for each split, and {photos} were asked for.")
@@ -66,7 +65,7 @@ def draw_world(folder: str | Path, photos: int = DEFAULT_PHOTOS, seed: int = 0) 
     return folder
 
 
-def prepare_drawn(out: str | Path, photos: int = DEFAULT_PHOTOS, *, overwrite: bool = False) -> PreparedDataset:
+def prepare_drawn(out: str | Path, photos: int, *, overwrite: bool = False) -> PreparedDataset:
     """The drawn world as a dataset that holds its own photos."""
     check_destination(out, overwrite=overwrite)
     with tempfile.TemporaryDirectory() as scratch:
@@ -114,18 +113,18 @@ def _picture(things: Sequence[_Thing]) -> Image.Image:
 def _questions(things: Sequence[_Thing], rng: random.Random) -> Iterator[tuple[str, str, str]]:
     """Yields (question, answer, question type)."""
     first, second, third = (rng.choice(things) for _ in range(3))
-    yield f"What color is the shape at the {first.place}?", first.color, "what color"
-    yield f"What color is the {second.shape}?", second.color, "what color"
-    yield f"What shape is the {third.color} thing?", third.shape, "what shape"
-    yield f"What size is the {first.color} shape?", first.size, "what size"
-    yield "How many shapes are there?", str(len(things)), "how many"
-    for template, present, possible in [
-        ("Is there a {} shape?", [thing.color for thing in things], COLORS),
-        ("Is there a {}?", [thing.shape for thing in things], SHAPES),
+    yield f"What color is the shape at the {first.place}?", first.color, "color of a place"
+    yield f"What color is the {second.shape}?", second.color, "color of a shape"
+    yield f"What shape is the {third.color} thing?", third.shape, "shape"
+    yield f"What size is the {first.color} shape?", first.size, "size"
+    yield "How many shapes are there?", str(len(things)), "count"
+    for kind, template, present, possible in [
+        ("color exists", "Is there a {} shape?", [thing.color for thing in things], COLORS),
+        ("shape exists", "Is there a {}?", [thing.shape for thing in things], SHAPES),
     ]:
         answer = rng.choice(["yes", "no"])
         named = rng.choice([word for word in possible if (word in present) == (answer == "yes")])
-        yield template.format(named), answer, "is there"
+        yield template.format(named), answer, kind
 
 
 def _gqa_graph(name: str, things: Sequence[_Thing]) -> dict[str, Any]:

@@ -67,10 +67,10 @@ class PhotoFinder:
 
     def _listing(self, folder: Path) -> dict[str, list[str]]:
         if folder not in self._listings:
-            self._listings[folder] = listing = defaultdict(list)
+            self._listings[folder] = defaultdict(list)
             for path in folder.glob("*"):
                 for key in {_loose(path.name), _loose(path.stem)}:
-                    listing[key].append(path.name)
+                    self._listings[folder][key].append(path.name)
         return self._listings[folder]
 
 

@@ -15,7 +15,7 @@ from hf_vqa.limits import MAX_QUESTION_CHARACTERS
 from hf_vqa.tables import read_table
 
 REQUIRED_COLUMNS = ("image", "question")
-TEXT_COLUMNS = ("question_id", "question_type", "answer_type", "split")
+TEXT_COLUMNS = ("question_id", "question_type", "answer_type", "split", "sheet")
 
 _ITEM = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|-?\d+(?:\.\d+)?"""
 _TYPED_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[\s,]*+)*+\]")  # as JSON, Python or NumPy print one
@@ -49,17 +49,22 @@ def with_photo_under(root: Path, row: Row) -> Row:
 
 
 def checked_rows(
-    path: Path, photos: PhotoFinder, problems: Problems, *, for_training: bool = False, id_prefix: str = ""
+    path: Path, photos: PhotoFinder, problems: Problems, *, for_training: bool = False, part: int | None = None
 ) -> Iterator[Row]:
-    """The good rows, with an absolute `image` and a `split` ("" if none is given). Each bad row is one problem."""
+    """The good rows, with an absolute `image` and a `split` ("" if none is given). Each bad row is one problem.
+
+    `part` numbers a table that is one of several. Its name, like a sheet's, may then give the split: `test.csv`.
+    """
+    id_prefix, file_split = ("", "") if part is None else (f"t{part}", _split_named_in(path.stem))
     table = read_table(path, REQUIRED_COLUMNS, ("answer", "answers", *TEXT_COLUMNS), problems=problems)
     for position, (number, cells) in enumerate(table, 1):
+        place = f"sheet {cells['sheet']}, row {number}" if cells.get("sheet") else f"row {number}"
         if nested := [name for name in (*REQUIRED_COLUMNS, *TEXT_COLUMNS) if not isinstance(cells.get(name, ""), str)]:
-            problems.add(f"row {number}: the {nested[0]} must be one piece of text")
+            problems.add(f"{place}: the {nested[0]} must be one piece of text")
             continue
         image, photo_fault = photos.find(cells["image"])
-        question = " ".join(cells["question"].split())
-        split = split_name(cells.get("split", ""))
+        question = " ".join(cells["question"].replace("\0", "").split())
+        split = split_name(cells.get("split", "")) or _split_named_in(cells.get("sheet", "")) or file_split
         answer, answers = _answers(cells.get("answer", "")), _answers(cells.get("answers", ""))
         faults = []
         if photo_fault:
@@ -81,7 +86,7 @@ def checked_rows(
                 has_column = "answer" in cells or "answers" in cells
                 faults.append("the answer is empty" if has_column else "there is no 'answer' or 'answers' column")
         if faults:
-            problems.add(f"row {number}: {'; '.join(faults)}")
+            problems.add(f"{place}: {'; '.join(faults)}")
             continue
         yield complete_row(
             {
@@ -95,6 +100,11 @@ def checked_rows(
                 "split": split,
             }
         )
+
+
+def _split_named_in(name: str) -> str:
+    named = name and set(map(split_name, re.findall(r"[a-z]+", name.lower()))) & {"train", "validation", "test"}
+    return min(named) if len(named) == 1 else ""
 
 
 def _answers(cell: Any) -> list[Any]:

@@ -96,7 +96,7 @@ def _spool_rows(
     reports, bad_rows = [], 0
     for number, (table, finder) in enumerate(zip(tables, finders, strict=True), 1):
         problems = Problems(table)
-        rows = checked_rows(table, finder, problems, for_training=True, id_prefix=f"t{number}" if number > 1 else "")
+        rows = checked_rows(table, finder, problems, for_training=True, part=number if len(tables) > 1 else None)
         for row in tqdm(rows, desc=f"Checking {table.name}", unit=" rows", delay=2, leave=False, disable=None):
             given_splits[row["image"]].add(row["split"])
             spool.write(msgspec.json.encode(row) + b"\n")

@@ -210,7 +210,7 @@ def _report_shared_photos(seen: Mapping[str, _SeenInSplit]) -> None:
 def _place_photos(root: Path, photos: set[str], out: Path, copy_into: Path | None) -> layout.PhotoLocation:
     if out.exists():  # photos may lie in it even though their root does not
         folders = {root / name for name in {photo.rpartition("/")[0] for photo in photos}}
-        refuse_to_delete(out, chain(folders, filter(Path.is_symlink, (root / photo for photo in photos))))
+        refuse_to_delete(out, chain(folders, (root / photo for photo in photos if (root / photo).is_symlink())))
     if copy_into is None:
         return layout.PhotoLocation.between(out, root, min(photos))
     for photo in photos:
