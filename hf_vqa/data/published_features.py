@@ -66,7 +66,9 @@ def _feature_files(path: Path) -> list[Source]:
     return found
 
 
-def _regions(image_id: str, features: np.ndarray, corners: np.ndarray, width: float, height: float) -> PublishedRegions:
+def _regions(
+    image_id: str, features: np.ndarray, corners: np.ndarray, width: float, height: float
+) -> PublishedRegions:
     if not (width > 0 and height > 0):
         raise ValueError(f"the photo's size is {width:g} x {height:g}")
     if not (features.size and np.isfinite(features).all() and np.isfinite(corners).all()):

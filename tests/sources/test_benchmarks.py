@@ -255,6 +255,9 @@ def test_fvqa_follows_the_official_folds(raw, prepare):
     rows = by_id(dataset)
     assert (rows["0"]["layout"], rows["1"]["layout"]) == ("(Q_rb_K UsedFor reading)", "(Q_ar_K book UsedFor)")
     assert (rows["0"]["answer"], rows["0"]["facts"]) == ("A books", [["book", "UsedFor", "reading"]])
+    (raw / "Name_Lists" / "test_list_0.txt").write_text("")
+    with pytest.raises(InputError, match=r"test_list_0\.txt: lists none"):
+        prepare("fvqa")
 
 
 def test_fvqa_takes_splits_from_a_table_or_dataset(raw, prepare, tmp_path):

@@ -133,7 +133,8 @@ class Fvqa(Benchmark):
                 raise InputError(f"{self.splits_from}: names none of FVQA's photos, such as {min(photos)}")
             split_of = {photo: given.get(photo, "train") for photo in photos}
         elif lists:
-            tested = set(_listed_photos(lists[fold]))
+            if not (tested := photos & {*_listed_photos(lists[fold])}):
+                raise InputError(f"{lists[fold]}: lists none of the questions' photos, such as {min(photos)}")
             held_out = dict.fromkeys(validation_photos(photos - tested), "validation")
             return {photo: "test" if photo in tested else "train" for photo in photos} | held_out
         else:
