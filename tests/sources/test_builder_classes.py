@@ -31,6 +31,7 @@ def no_real_addresses(monkeypatch, tmp_path):
 def served(tmp_path, monkeypatch):
     """A folder, and its address on loopback."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)  # offline mode refuses loopback too
     folder = tmp_path / "served"
     folder.mkdir()
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
