@@ -7,6 +7,7 @@ from random import Random
 from tempfile import TemporaryDirectory
 
 from hf_vqa.data.generator.benchmark import generate_benchmark
+from hf_vqa.data.generator.sampling import default_per_image
 from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.facts import read_facts
 from hf_vqa.knowledge.knowledge_base import KnowledgeBase
@@ -63,7 +64,7 @@ def measure(share: float) -> tuple[float, float, int]:
             pass
         load_seconds = time.process_time() - start
         start = cold_start()
-        dataset = generate_benchmark([graphs], [facts], Path(folder, "out"))
+        dataset = generate_benchmark([graphs], [facts], Path(folder, "out"), per_image=default_per_image(GRAPHS))
         return load_seconds, time.process_time() - start, sum(map(dataset.num_rows, dataset.splits))
 
 

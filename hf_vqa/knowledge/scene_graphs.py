@@ -58,7 +58,7 @@ def read_scene_graphs(path: Source, dropped: Counter[str] | None = None) -> Iter
             try:
                 graph = (_visual_genome_graph if is_visual_genome else _gqa_graph)(image_id, record, lost)
             except _MALFORMED as error:
-                cause = f"{error} is missing" if isinstance(error, KeyError) else "a field has the wrong type"
+                cause = f"{error} is missing" if isinstance(error, KeyError) else "a field has the wrong type or size"
                 problems.add(f"image {image_id}: is not a scene graph in GQA's or Visual Genome's format ({cause})")
             else:
                 yield graph
@@ -99,6 +99,8 @@ def _graph(
 ) -> SceneGraph:
     """Objects with one id are one object, as are those that Visual Genome 1.4 merged. The first names and boxes it."""
     width, height = int(image.get("width") or 0), int(image.get("height") or 0)
+    if max(abs(width), abs(height)) >= 2**31:
+        raise ValueError("no photo is that large")
     things: list[SceneObject] = []
     places: dict[str, int] = {}
     for object_id, record in objects:

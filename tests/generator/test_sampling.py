@@ -15,7 +15,7 @@ from tests.knowledge.brute_force import graph_of
 
 
 def sample(graphs, facts=()):
-    sampler = RouteSampler(KnowledgeBase(facts), Random(0), len(graphs), None)
+    sampler = RouteSampler(KnowledgeBase(facts), Random(0), len(graphs), 30)
     return [(graph, route) for graph in graphs for route in sampler.sample(graph, Scene(graph))]
 
 

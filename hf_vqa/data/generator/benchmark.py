@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from hf_vqa.data.destination import check_destination
 from hf_vqa.data.generator.images import SPLIT_SHARES, Images, find_photos
-from hf_vqa.data.generator.sampling import Route, RouteSampler
+from hf_vqa.data.generator.sampling import Route, RouteSampler, default_per_image
 from hf_vqa.data.generator.spool import Spool
 from hf_vqa.data.generator.statistics import Statistics
 from hf_vqa.data.generator.templates import QuestionWriter
@@ -55,6 +55,7 @@ def generate_benchmark(
         images = Images(scene_graphs, spools.enter_context(closing(Spool(SceneGraph))), random)
         photo_root, photos = find_photos(photo_folders, list(images.splits))
         rows: dict[str, Spool[dict]] = {split: spools.enter_context(closing(Spool(dict))) for split in SPLIT_SHARES}
+        per_image = per_image or default_per_image(images.with_relations)
         sampler, statistics = RouteSampler(knowledge, random, len(images.splits), per_image), Statistics()
         # Facts and answers run out. In random order, no split or file gets the first pick of them.
         order = random.sample(range(len(images.splits)), len(images.splits))

@@ -22,7 +22,8 @@ FACT_WORDINGS = {
         whole={
             "object": """
                 What can {a} do?; What {is} {a} capable of?; What {is} {a} able to do?
-                Tell me what {a} can do.; What {is} {a} known to be able to do?; What {does} {a} have the ability to do?
+                Tell me what {a} can do.; What {is} {a} known to be able to do?
+                What {does} {a} have the ability to do?
             """
         },
         framed_object=False,

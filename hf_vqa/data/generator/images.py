@@ -35,6 +35,7 @@ class Images:
         self._graphs = graphs
         self.dropped: Counter[str] = Counter()
         self.splits: dict[str, str] = {}  # by image id, in the order of the graphs
+        self.with_relations = 0
         names: set[str] = set()
         relations: Counter[str] = Counter()
         first_seen: dict[str, tuple[Source, int]] = {}
@@ -47,6 +48,7 @@ class Images:
                     first_seen[graph.image_id], self.splits[graph.image_id] = (source, contents), split
                     names.update(thing.name for thing in graph.objects)
                     relations.update(relation.name for relation in graph.relations)
+                    self.with_relations += bool(graph.relations)
                     graphs.append(graph)
                 elif first_seen[graph.image_id][1] == contents:
                     self.dropped["graphs given twice"] += 1

@@ -16,8 +16,8 @@ from hf_vqa.knowledge.knowledge_base import KnowledgeBase, fact_key
 from hf_vqa.knowledge.layouts import Query, derive_layout, derive_step_answers
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph
 
-# By default the images share this many questions, within a range each. The paper has 157,201 on 32,910 images.
-DEFAULT_QUESTIONS, FEWEST_PER_IMAGE, MOST_PER_IMAGE = 240_000, 5, 30
+# By default the images with relations share this many questions, within a range each. The paper has 4.8 an image.
+DEFAULT_QUESTIONS, FEWEST_PER_IMAGE, MOST_PER_IMAGE = 50_000, 5, 30
 # Any image with an object can take questions made of facts alone, and the first few would use up their quotas.
 # They are rationed as if there were this many to go round.
 FACTS_ONLY_QUESTIONS = 12_000
@@ -93,15 +93,18 @@ def _related_things(graph: SceneGraph, scene: Scene) -> list[_Thing]:
     return [thing for named in boxed.values() for _, thing in named]
 
 
+def default_per_image(images_with_relations: int) -> int:
+    return min(MOST_PER_IMAGE, max(FEWEST_PER_IMAGE, DEFAULT_QUESTIONS // max(images_with_relations, 1)))
+
+
 class RouteSampler:
     """Makes a bounded number of tries on each image, so the time taken is linear in the input."""
 
-    def __init__(self, knowledge: KnowledgeBase, random: Random, image_count: int, per_image: int | None) -> None:
+    def __init__(self, knowledge: KnowledgeBase, random: Random, image_count: int, per_image: int) -> None:
         self.knowledge, self.random = knowledge, random
         self.decks, self.quotas = FactDecks(knowledge, random), AnswerQuotas()
-        image_count = max(image_count, 1)
-        self.per_image = per_image or min(MOST_PER_IMAGE, max(FEWEST_PER_IMAGE, DEFAULT_QUESTIONS // image_count))
-        self.facts_only_per_image = ceil(min(FACTS_ONLY_QUESTIONS / image_count, self.per_image / 3))
+        self.per_image = per_image
+        self.facts_only_per_image = ceil(min(FACTS_ONLY_QUESTIONS / max(image_count, 1), per_image / 3))
 
     def sample(self, graph: SceneGraph, scene: Scene) -> list[Route]:
         named, related = [_Thing(name, {}) for name in scene.names.values()], _related_things(graph, scene)

@@ -65,8 +65,8 @@ FRAMES: dict[Role, str] = {
         the {thing} that {a} {says}
         the {thing} {a} {says}
         the {thing} which {a} {says}
-        the {thing} here that {a} {says}
-        the {thing} shown which {a} {says}
+        the {thing} in this photo which {a} {says}
+        the {thing} shown here that {a} {says}
         the {thing} in the picture that {a} {says}
     """,
 }
