@@ -62,7 +62,7 @@ def _members(archive: Path) -> list[ZipMember]:
     try:
         with ZipFile(archive) as opened:
             members = [ZipMember(archive, name) for name in sorted(opened.namelist()) if not name.endswith("/")]
-    except BadZipFile as error:
+    except (BadZipFile, NotImplementedError, UnicodeDecodeError) as error:
         raise InputError(f"{archive}: is not a whole zip file, so its download may have been cut short") from error
     return [member for member in members if not member.name.startswith(".")]
 
@@ -81,6 +81,13 @@ def find_files(root: str | Path, *patterns: str) -> list[Path | ZipMember]:
     return [found[name] for name in sorted(found)]
 
 
+def _open_member(archive: ZipFile, source: ZipMember) -> IO[bytes]:
+    try:
+        return archive.open(source.member)
+    except (RuntimeError, OSError, ValueError) as error:  # encrypted, damaged, or packed by a method that Python lacks
+        raise InputError(f"{source}: cannot be read inside its zip ({error}). Unpack the zip first.") from error
+
+
 @contextmanager
 def open_binary(source: Source) -> Iterator[IO[bytes]]:
     """Opens a plain or gzipped file or zip member. Damage met while reading it becomes an `InputError`."""
@@ -88,7 +95,7 @@ def open_binary(source: Source) -> Iterator[IO[bytes]]:
         try:
             stream: Any
             if isinstance(source, ZipMember):
-                stream = stack.enter_context(stack.enter_context(ZipFile(source.archive)).open(source.member))
+                stream = stack.enter_context(_open_member(stack.enter_context(ZipFile(source.archive)), source))
             elif Path(source).is_dir():
                 raise InputError(f"{source}: is a folder, and a file is needed")
             elif not Path(source).exists():
@@ -144,10 +151,10 @@ def json_is_list(source: Source) -> bool:
         return stream.read(4096).lstrip().startswith(b"[")
 
 
-def json_items(source: Source, prefix: str = "item", *, use_float: bool = True) -> Iterator[Any]:
+def json_items(source: Source, prefix: str = "item") -> Iterator[Any]:
     """Streams the values at an ijson prefix: `item` for a top-level list, `questions.item` for a list under a key."""
     with _open_json(source) as stream:
-        yield from ijson.items(stream, prefix, use_float=use_float)
+        yield from ijson.items(stream, prefix, use_float=True)  # with decimals, ijson crashes on a huge integer
 
 
 def json_pairs(source: Source, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -47,7 +47,7 @@ def read_table(
 
 def _text(cell: Any) -> Any:
     if isinstance(cell, str):
-        return cell.strip()
+        return cell.strip().encode(errors="replace").decode()  # JSON can hold half an emoji, which cannot be stored
     if isinstance(cell, list):
         return [_text(part) for part in cell]
     if isinstance(cell, dict):
@@ -158,15 +158,16 @@ def _sheets(path: Source) -> Sheets:
     def shown(cell: Any) -> str:
         return _text(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)  # Excel stores 2 as 2.0
 
+    has_merges = not plain_name(path).endswith(".ods")  # calamine cannot list that format's
     try:
         with open_binary(path) as stream:
             workbook = CalamineWorkbook.from_filelike(stream)
         names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         for name in names:
-            sheet = workbook.get_sheet_by_name(name, load_merged_cells=plain_name(path).endswith((".xlsx", ".xlsm")))
+            sheet = workbook.get_sheet_by_name(name, load_merged_cells=has_merges)
             grid = sheet.to_python(skip_empty_area=False)
-            for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():  # one photo's cell beside its questions
-                for cells in grid[top + 1 : bottom + 1]:
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+                for cells in grid[top + 1 : bottom + 1]:  # one photo's cell, merged beside its questions
                     cells[left : left + 1] = grid[top][left : left + 1]
             lines = ((number, [shown(cell) for cell in cells]) for number, cells in enumerate(grid, 1))
             yield name if len(names) > 1 else "", (line for line in lines if any(line[1]))
@@ -213,7 +214,7 @@ def _parquet_records(path: Source) -> Iterator[tuple[int, Any]]:
 def _json_records(path: Source, required: Sequence[str], problems: Problems) -> Iterator[tuple[int, Any]]:
     """The content decides between a list, an object and JSON Lines, since the extensions are used loosely."""
     if json_is_list(path):
-        yield from enumerate(json_items(path, use_float=False), 1)
+        yield from enumerate(json_items(path), 1)
         return
     decode = json.JSONDecoder(parse_float=str, parse_int=str).decode
     with open_text(path) as text:

@@ -59,7 +59,7 @@ def prepare_tables(
         held_out = set()
         if "validation" not in names:
             held_out = validation_photos([ids[photo] for photo in home if home[photo] == "train"])
-            logger.info(f"No validation split is given, so {len(held_out):,} training photos are held out as one.")
+            logger.info(f"No validation split is given, so training photos are held out as one: {len(held_out):,}.")
 
         def rows_of(name: str) -> Iterator[Row]:
             spool.seek(0)

@@ -93,6 +93,7 @@ def test_an_unclosed_quote_in_tab_separated_text_swallows_nothing(tmp_path):
             json.dumps(ROWS[0]) + '\n{"image": \n3\n',
             "(?s)row 2: is not valid JSON.*row 3: is not an object",
         ),
+        pytest.param("t.json", f"[{'9' * 5000}]", "integer overflow", id="huge number"),
         ("t.xlsx", "text", "not a readable workbook"),
         ("t.parquet", "text", "not a readable Parquet file"),
     ],
