@@ -37,4 +37,6 @@ def check_format_version(source: object, found: object, newest: int) -> None:
     if not isinstance(found, int) or found < 1:
         raise InputError(f"{source}: has no valid format version (found {found!r}), so it is damaged")
     if found > newest:
-        raise InputError(f"{source}: has format version {found}, and this release reads up to {newest}. Upgrade hf_vqa.")
+        raise InputError(
+            f"{source}: has format version {found}, and this release reads up to {newest}. Upgrade hf_vqa."
+        )

@@ -18,6 +18,10 @@ from hf_vqa.vision.windows import patch_coverage
 class Backbone(nn.Module):
     side = 224  # of the square that a photo is squashed to
 
+    @staticmethod
+    def batch_size(device: torch.device) -> int:
+        return 4 if device.type == "cpu" else 128  # a small batch stays in the processor's cache
+
     def patches(self, pixels: Tensor) -> Tensor:
         """(photos, 3, side, side) in 0..1 to (photos, patches, channels), on a square grid."""
         raise NotImplementedError

@@ -13,7 +13,7 @@ from accelerate.utils import gather_object
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
-from hf_vqa.errors import InputError
+from hf_vqa.errors import InputError, Problems
 from hf_vqa.vision.backbones import load_backbone
 from hf_vqa.vision.digests import cache_folder, file_digests
 from hf_vqa.vision.photos import photo_pixels
@@ -36,45 +36,51 @@ def open_store(spec: FeatureSpec, folder: str | Path | None = None) -> FeatureSt
     return FeatureStore.create(folder or cache_folder() / spec.folder_name, spec)
 
 
-def extract(views: Sequence[View], store: FeatureStore) -> list[str | InputError]:
-    """Stores the features that are missing. Returns each view's key, or why its photo cannot be used.
+def extract(views: Sequence[View], store: FeatureStore) -> list[str]:
+    """Stores the features that are missing, and returns each view's key.
 
-    Keys come from the photos' bytes, so a changed photo gets new features and a copied one does not.
-    Under `accelerate launch` every process calls this, and each encodes a share.
+    Keys come from the photos' bytes, so a changed photo gets new features and a copied one does not. Missing photos
+    are reported before any work; damaged ones after it, with the rest stored. Under `accelerate launch` every process
+    calls this, and each encodes a share.
     """
-    keys: list[str | InputError] = []
+    keys, problems = [], Problems("photos")
     missing: dict[str, dict[str, View]] = defaultdict(dict)
     for view, digest in zip(views, file_digests([view.path for view in views], cache_folder()), strict=True):
         if isinstance(digest, OSError):
-            cause = "no such photo" if isinstance(digest, FileNotFoundError) else digest.strerror
-            keys.append(InputError(f"{view.path}: {cause}"))
+            problems.add(
+                f"{view.path}: {'no such photo' if isinstance(digest, FileNotFoundError) else digest.strerror}"
+            )
             continue
-        key = digest if view.box is None else f"{digest}@{','.join(f'{edge:.4f}' for edge in view.box)}"
-        keys.append(key)
-        if key not in store:
-            missing[digest][key] = view
+        keys.append(digest if view.box is None else f"{digest}@{','.join(f'{edge:.4f}' for edge in view.box)}")
+        if keys[-1] not in store:
+            missing[digest][keys[-1]] = view
+    problems.raise_if_any("If the photos have moved, give their folder with --images.")
     state = PartialState()
-    share = [wanted for digest, wanted in missing.items() if int(digest, 16) % state.num_processes == state.process_index]
-    broken: dict[str, InputError] = {}
+    share = [
+        wanted for digest, wanted in missing.items() if int(digest, 16) % state.num_processes == state.process_index
+    ]
+    damaged: list[str] = []
     if share:
-        store.add(_encode(share, store.spec, state.device, broken))
-    broken = dict(gather_object(list(broken.items())))  # also waits for the other processes' shards
+        store.add(_encode(share, store.spec, state.device, damaged))
+    for message in gather_object(damaged):  # also waits for the other processes' shards
+        problems.add(message)
+    problems.raise_if_any("Replace these photos or remove their rows, then run again. The others' features are kept.")
     store.refresh()
-    return [broken.get(key, key) if isinstance(key, str) else key for key in keys]
+    return keys
 
 
 def _encode(
-    photos: Sequence[dict[str, View]], spec: FeatureSpec, device: torch.device, broken: dict[str, InputError]
+    photos: Sequence[dict[str, View]], spec: FeatureSpec, device: torch.device, damaged: list[str]
 ) -> Iterator[Entry]:
     """Encodes each photo once for all its views, decoding the next batch meanwhile."""
     backbone = load_backbone(spec, device)
-    batch_size = 4 if device.type == "cpu" else 128  # a small batch stays in the processor's cache
+    batch_size = backbone.batch_size(device)
 
     def decode(wanted: dict[str, View]) -> np.ndarray | None:
         try:
             return photo_pixels(next(iter(wanted.values())).path, backbone.side)[0]
         except InputError as error:
-            broken.update(dict.fromkeys(wanted, error))
+            damaged.append(str(error))
             return None
 
     with ThreadPoolExecutor() as pool, tqdm(total=len(photos), desc="Encoding photos", unit="photo") as progress:

@@ -17,6 +17,7 @@ from hf_vqa.vision.spec import IMPORTED, PIXELS, TEXT, FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore
 
 PROMPT = "a photo of {}"
+WORTH_A_SHARD = 16  # the stray words of single questions stay in memory
 
 
 @lru_cache
@@ -28,19 +29,21 @@ def has_text_tower(spec: FeatureSpec) -> bool:
 
 
 class TextAnchors:
-    """Embeds short texts. The tower costs a third of a photo for each, so every result is kept in the cache."""
+    """Embeds short texts. The tower costs a third of a photo for each, so results are kept."""
 
     def __init__(self, spec: FeatureSpec) -> None:
         self.spec = spec
         self.store: FeatureStore = open_store(replace(spec, method=TEXT))
+        self._remembered = lru_cache(maxsize=4096)(lambda prompt: next(self._embed([prompt]))[1])
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         """Returns (texts, features) unit vectors."""
         prompts = [PROMPT.format(text) for text in texts]
-        if any(prompt not in self.store for prompt in prompts):
-            self.store.refresh()
-            self.store.add(self._embed([prompt for prompt in dict.fromkeys(prompts) if prompt not in self.store]))
-        return torch.cat([self.store[prompt][0] for prompt in prompts]).float()
+        missing = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self.store]
+        if len(missing) >= WORTH_A_SHARD:
+            self.store.add(self._embed(missing))
+        vectors = [self.store[prompt][0] if prompt in self.store else self._remembered(prompt) for prompt in prompts]
+        return torch.cat(vectors).float()
 
     def _embed(self, prompts: Sequence[str]) -> Iterator[Entry]:
         device = default_device()
@@ -53,7 +56,13 @@ class TextAnchors:
             ids = tokenizer(batch, padding="max_length", max_length=length, truncation=True, return_tensors="pt")
             with torch.no_grad():
                 vectors = torch.nn.functional.normalize(tower(ids.input_ids.to(device)).pooler_output.float()).cpu()
-            yield from zip(batch, vectors[:, None], torch.zeros(len(batch), 1, 4), strict=True)
+            yield from zip(batch, vectors[:, None].half(), torch.zeros(len(batch), 1, 4), strict=True)
+
+
+@lru_cache(maxsize=2)
+def text_anchors(spec: FeatureSpec) -> TextAnchors:
+    """The embedder that this process shares."""
+    return TextAnchors(spec)
 
 
 @lru_cache(maxsize=1)

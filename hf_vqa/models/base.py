@@ -1,0 +1,169 @@
+"""What every model offers, so that training and the pipeline know none by name.
+
+Axes are named the same throughout: photos, regions, features, questions, words, hidden.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from huggingface_hub.dataclasses import strict
+from huggingface_hub.errors import StrictDataclassError
+from torch import Tensor, nn
+from transformers import PreTrainedConfig, PreTrainedModel
+from transformers.utils import ModelOutput
+
+from hf_vqa.concepts.label_space import LabelSpace
+from hf_vqa.errors import InputError, check_format_version
+from hf_vqa.knowledge.scene_graphs import SceneGraph
+from hf_vqa.models.processing import SHIM, TASK, Row, VqaProcessor
+from hf_vqa.vision.regions import Regions
+from hf_vqa.vision.spec import FeatureSpec
+
+FORMAT_VERSION = 1
+Answer = dict[str, Any]  # "answer", "score" and the evidence; every "box" is x1, y1, x2, y2 in 0..1
+
+_SHIM_SOURCE = '''"""Lets transformers load this model with trust_remote_code=True. The code is in the hf_vqa package."""
+
+try:
+    from {package} import {config}, {model}, {processor}
+    from hf_vqa.pipelines import VqaPipeline
+except ImportError as error:
+    raise ImportError("This model needs the hf_vqa package, installed from its source repository.") from error
+'''
+
+
+@strict
+class VqaConfig(PreTrainedConfig):
+    """
+    Args:
+        feature_size: Width of a region's features.
+        features: How the features are made: the fields of a `FeatureSpec`.
+        calibration: Slope and intercept that turn the best answer's log-odds into calibrated ones.
+    """
+
+    class_names: ClassVar[tuple[str, str]]  # of the model and its processor, which this config's package exports
+
+    format_version: int = FORMAT_VERSION
+    feature_size: int = 768
+    features: dict | None = None
+    calibration: list | None = None
+
+    @classmethod
+    def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
+        check_format_version("the model's config.json", config_dict.get("format_version"), FORMAT_VERSION)
+        return super().from_dict(config_dict, **kwargs)
+
+    @classmethod
+    def from_settings(cls, settings: Mapping[str, Any], **measured: Any) -> Self:
+        """A config from a recipe's `settings`, where a misspelt name is an error, and from facts about the data."""
+        allowed = sorted({item.name for item in fields(cls)} - {item.name for item in fields(VqaConfig)} - {*measured})
+        if unknown := sorted(settings.keys() - allowed):
+            raise InputError(f"{cls.model_type} has no setting {unknown[0]!r}. It has: {', '.join(allowed)}.")
+        try:
+            return cls(**settings, **measured)
+        except StrictDataclassError as error:
+            raise InputError(f"bad setting for {cls.model_type}: {' '.join(str(error).split())}") from None
+
+    @property
+    def feature_spec(self) -> FeatureSpec:
+        return FeatureSpec(**(self.features or {"backbone": "unrecorded"}))
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Does nothing. Loading through the shim calls this, and the next save would then copy our source files."""
+
+    def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
+        model, processor = self.class_names
+        config, package = type(self).__name__, type(self).__module__.rpartition(".")[0]
+        self.auto_map = {
+            "AutoConfig": f"{SHIM}.{config}",
+            "AutoModel": f"{SHIM}.{model}",
+            "AutoModelForVisualQuestionAnswering": f"{SHIM}.{model}",
+            "AutoProcessor": f"{SHIM}.{processor}",
+        }
+        self.custom_pipelines = {TASK: {"impl": f"{SHIM}.VqaPipeline", "pt": ["AutoModel"]}}
+        Path(save_directory).mkdir(parents=True, exist_ok=True)
+        shim = _SHIM_SOURCE.format(package=package, config=config, model=model, processor=processor)
+        Path(save_directory, f"{SHIM}.py").write_text(shim, encoding="utf-8")
+        super().save_pretrained(save_directory, **kwargs)
+
+
+@dataclass
+class VqaOutput(ModelOutput):
+    """
+    Args:
+        loss: The mean over questions, when labels are given.
+        logits: (questions, answers) log-probabilities. DAG leaves them out when it is given labels.
+        attention: (questions, regions), each row summing to one.
+        group_logits: (questions, groups) log-probabilities.
+        group: (questions,) the group of the best answer.
+    """
+
+    loss: Tensor | None = None
+    logits: Tensor | None = None
+    attention: Tensor | None = None
+    group_logits: Tensor | None = None
+    group: Tensor | None = None
+
+
+@dataclass
+class Corpus:
+    """The training data, as a model sees it when it is built. Each function starts a fresh stream."""
+
+    rows: Callable[[], Iterator[Row]]  # `has_photo` is added to the schema's columns
+    spec: FeatureSpec
+    region_sample: Tensor  # (regions, features) from training photos
+    label_space: LabelSpace | None = None
+    facts: Callable[[], Iterator[tuple[str, str, str]]] = field(default=lambda: iter(()))
+    scene_graphs: Callable[[], Iterator[SceneGraph]] = field(default=lambda: iter(()))  # of training photos only
+
+
+class VqaModel(PreTrainedModel):
+    """`forward` takes the fields of `Regions`, `photo_index` (questions,) and the processor's encoded columns."""
+
+    config: VqaConfig
+    main_input_name = "input_ids"
+    input_modalities = ("image", "text")
+    needs_photos: ClassVar[bool] = True
+    training_defaults: ClassVar[dict[str, Any]] = {}  # where this model departs from the default recipe
+
+    @classmethod
+    def for_corpus(cls, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[Self, VqaProcessor]:
+        """An untrained model and its processor, sized for the corpus."""
+        raise NotImplementedError
+
+    def grown(self, processor: Any, corpus: Corpus) -> tuple[Self, VqaProcessor]:
+        """This trained model, extended with whatever is new in the corpus, for further training."""
+        raise NotImplementedError
+
+    def answer(
+        self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int = 1
+    ) -> list[list[Answer]]:
+        """Each row's answers, best first and at least one. Scores are not yet calibrated."""
+        raise NotImplementedError
+
+    def diagnose(
+        self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row]
+    ) -> list[dict[str, float]]:
+        """For each labelled row, 0 to 1 marks for the model's parts. `evaluate` reports their means."""
+        return [{} for _ in rows]
+
+    def parts(self) -> dict[str, list[nn.Parameter]]:
+        """What a stage of training may be limited to. `forward` is told any part but "all"."""
+        return {"all": list(self.parameters())}
+
+    def learning_rate_factor(self, parameter_name: str) -> float:
+        return 1.0
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Does nothing, like the config's."""
+
+    @torch.no_grad()
+    def _init_weights(self, module: nn.Module) -> None:
+        if hasattr(module, "reset_parameters"):
+            module.reset_parameters()

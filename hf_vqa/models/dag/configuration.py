@@ -1,0 +1,56 @@
+from typing import ClassVar
+
+from huggingface_hub.dataclasses import strict
+
+from hf_vqa.models.classifier import ClassifierConfig
+
+CHOICES = {
+    "grounding": ("attention", "mac"),
+    "recognizer": ("shared", "unshared", "single-label", "multi-label"),
+    "objective": ("joint", "paper"),
+}
+
+
+@strict
+class DagConfig(ClassifierConfig):
+    """
+    Args:
+        grounding: "attention" is eq. 4; "mac" takes the last step of MAC's attention.
+        mac_steps: Number of MAC's reasoning steps.
+        recognizer: "shared" is eq. 10-12. "unshared" gives each group its own candidate. "single-label" and
+            "multi-label" are the paper's flat S-L and M-L.
+        candidates: N, the number of candidate features.
+        candidate_size: H, the width of each.
+        recognizer_sees_question: The paper's "DAG w. Q": more accurate, but it leans on the answers' priors.
+        objective: "joint" trains and ranks on p(group) p(concept | group). "paper" uses binary cross-entropy, and
+            takes the best group and then its best concept.
+        group_loss_weight: Lambda, in the paper's objective.
+        grounding_loss_weight: Weight of attending to a row's `target_box`, where it has one.
+        question_shortcut: Lets the question reach the group scores and the recognizers beside eq. 7's product.
+        feature_dropout: Drop rate on the grounded feature.
+        given_group: Reads the group from each row instead of predicting it: the concept recognition task.
+    """
+
+    model_type = "dag"
+    class_names: ClassVar[tuple[str, str]] = ("DagModel", "ClassifierProcessor")
+
+    grounding: str = "attention"
+    mac_steps: int = 4
+    recognizer: str = "shared"
+    candidates: int = 8
+    candidate_size: int = 128
+    recognizer_sees_question: bool = True
+    objective: str = "joint"
+    group_loss_weight: float | int = 0.1
+    grounding_loss_weight: float | int = 0.2
+    question_shortcut: bool = True
+    feature_dropout: float | int = 0.1
+    given_group: bool = False
+
+    def validate_choices(self) -> None:
+        for name, allowed in CHOICES.items():
+            if getattr(self, name) not in allowed:
+                raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
+        for name in ("mac_steps", "candidates", "candidate_size"):
+            if getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 1")

@@ -1,0 +1,35 @@
+"""The word-level tokenizer."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+from transformers import PreTrainedTokenizerFast
+
+PAD, UNKNOWN = "[PAD]", "[UNK]"
+
+
+def word_tokenizer(words: Sequence[str]) -> PreTrainedTokenizerFast:
+    """Padding is 0, an unknown word is 1, and `words` follow in order."""
+    tokenizer = Tokenizer(models.WordLevel({word: at for at, word in enumerate([PAD, UNKNOWN, *words])}, UNKNOWN))
+    tokenizer.normalizer = normalizers.Lowercase()
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\W+"), "removed")
+    return PreTrainedTokenizerFast(
+        tokenizer_object=tokenizer, pad_token=PAD, unk_token=UNKNOWN, split_special_tokens=True
+    )
+
+
+def words_of(tokenizer: PreTrainedTokenizerFast) -> list[str]:
+    """Every token, by id."""
+    vocabulary = tokenizer.get_vocab()
+    return sorted(vocabulary, key=vocabulary.get)
+
+
+def count_words(chunks: Counter[str] | Iterable[str]) -> Counter[str]:
+    """Words as the tokenizer splits them, from counted whitespace-separated chunks, which are far cheaper to count."""
+    backend = word_tokenizer([]).backend_tokenizer
+    words: Counter[str] = Counter()
+    for chunk, count in Counter(chunks).items():
+        for word, _ in backend.pre_tokenizer.pre_tokenize_str(backend.normalizer.normalize_str(chunk)):
+            words[word] += count
+    return words

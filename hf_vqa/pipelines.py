@@ -1,0 +1,154 @@
+"""The visual question answering pipeline, which transformers no longer has."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from copy import copy
+from io import BytesIO
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from PIL import Image
+from transformers import Pipeline
+
+from hf_vqa.errors import InputError
+from hf_vqa.hardware import default_device
+from hf_vqa.models.base import Answer
+from hf_vqa.models.loading import load_model
+from hf_vqa.models.processing import TASK, Row, checked_question, paired
+from hf_vqa.models.scores import above_threshold, calibrated
+from hf_vqa.vision.photos import Photo
+from hf_vqa.vision.regions import EncodedPhotos, encode_photos
+
+BATCH_SIZE = 64
+Batch = tuple[list[Row], EncodedPhotos]
+
+
+class VqaPipeline(Pipeline):
+    """Answers questions about photos, with the evidence. Recent photos are remembered, so a follow-up is quick."""
+
+    _load_processor = True
+    _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+
+    def __call__(self, image: Any = None, question: Any = None, batch_size: int | None = None, **options: Any) -> Any:
+        """
+        Args:
+            image: A path or a PIL image, or a list of them. Without `question`: a dict with "image" and "question",
+                or a list, dataset or stream of such rows.
+            question: Text, or a list of texts. One photo may go with many questions, and the other way round.
+            batch_size: Questions answered together.
+            top_k: Answers for each question; 5 by default.
+            threshold: The score below which the model abstains, from 0 (never, the default) to 1.
+            images: The folder that relative paths start from, as for the rows of a prepared dataset.
+
+        Returns:
+            For one question, its answers, best first. For many, a list of those; for a stream, a stream. Boxes are
+            x1, y1, x2, y2 in pixels of the upright photo.
+        """
+        if question is not None:
+            is_single = not isinstance(image, list | tuple) and not isinstance(question, list | tuple)
+            rows: Any = [
+                {"image": photo, "question": text} for photo, text in zip(*paired(image, question), strict=True)
+            ]
+        elif isinstance(image, Iterable) and not isinstance(image, str):
+            is_single = isinstance(image, Mapping)
+            rows = [image] if is_single else image
+        else:
+            raise InputError("give an image and a question, or rows that hold both")
+        results = self._answer(iter(rows), batch_size or self._batch_size or BATCH_SIZE, options)
+        return next(results) if is_single else list(results) if isinstance(rows, Sized) else results
+
+    def _answer(self, rows: Iterator[Row], batch_size: int, options: dict[str, Any]) -> Iterator[list[Answer]]:
+        before, during, after = self._sanitize_parameters(**options)
+        while batch := list(islice(rows, batch_size)):
+            with torch.inference_mode():
+                inputs = self.preprocess(batch, **self._preprocess_params | before)
+                outputs = self._forward(inputs, **self._forward_params | during)
+            yield from self.postprocess(outputs, **self._postprocess_params | after)
+
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
+        steps = ("images", "top_k", "threshold")
+        if unknown := options.keys() - steps:
+            raise InputError(f"the pipeline has no option {min(unknown)!r}. It has: {', '.join(steps)}.")
+        if not isinstance(options.get("top_k", 1), int) or options.get("top_k", 1) < 1:
+            raise InputError("top_k must be a whole number, at least 1")
+        if not 0 <= options.get("threshold", 0) <= 1:
+            raise InputError("threshold must be between 0 and 1")
+        return tuple({name: options[name]} if name in options else {} for name in steps)
+
+    def preprocess(self, rows: list[Row], images: str | Path = "") -> Batch:
+        if not all(isinstance(row, Mapping) and "image" in row and "question" in row for row in rows):
+            raise InputError('each row needs an "image" and a "question"')
+        questions: list[Row] = [
+            {"question": checked_question(row["question"]), "group": row.get("group")} for row in rows
+        ]
+        photos = [_photo(row["image"], images) for row in rows]
+        return questions, encode_photos(photos, self.model.config.feature_spec, self.device)
+
+    def _forward(self, batch: Batch, top_k: int = 5) -> tuple[list[list[Answer]], list[tuple[int, int]]]:
+        rows, (regions, photo_index, sizes) = batch
+        return self.model.answer(self.processor, regions.to(self.device), photo_index, rows, top_k), sizes
+
+    def postprocess(
+        self, outputs: tuple[list[list[Answer]], list[tuple[int, int]]], threshold: float = 0
+    ) -> list[list[Answer]]:
+        return [
+            _in_pixels(above_threshold(calibrated(answers, self.model.config.calibration), threshold), size)
+            for answers, size in zip(*outputs, strict=True)
+        ]
+
+    def with_concepts(self, concepts: Mapping[str, list[str]]) -> Self:
+        """A pipeline that can also give these answers, by group, with no training. This one is unchanged."""
+        return self._with_model(self._ability("with_concepts", "concepts can be added only to a DAG model")(concepts))
+
+    def with_facts(self, facts: str | Path | Iterable[tuple[str, str, str]]) -> Self:
+        """A pipeline that also knows these facts, given as a file or as triplets. This one is unchanged."""
+        return self._with_model(self._ability("with_facts", "facts can be added only to a KM-net model")(facts))
+
+    def _ability(self, method: str, otherwise: str) -> Any:
+        if not hasattr(self.model, method):
+            raise InputError(f"{otherwise}, and this one is {self.model.config.model_type}")
+        return getattr(self.model, method)
+
+    def _with_model(self, model: Any) -> Self:
+        changed = copy(self)
+        changed.model = model
+        return changed
+
+    def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
+        """Saves the processor too, which the base class leaves out."""
+        self.model.save_pretrained(save_directory, **kwargs)
+        self.processor.save_pretrained(save_directory)
+
+
+def load_pipeline(
+    model: str | Path, device: Any = None, revision: str | None = None, token: str | None = None, **options: Any
+) -> VqaPipeline:
+    network, processor = load_model(model, revision=revision, token=token)
+    return VqaPipeline(
+        network, processor=processor, task=TASK, device=default_device() if device is None else device, **options
+    )
+
+
+def _photo(image: Any, folder: str | Path) -> Photo:
+    if isinstance(image, Mapping):  # an undecoded `datasets.Image`
+        image = Image.open(BytesIO(image["bytes"])) if image.get("bytes") else image.get("path")
+    if isinstance(image, str | Path):
+        return Path(folder, image)
+    if not isinstance(image, Image.Image):
+        raise InputError(f"an image must be a path or a PIL image, not {type(image).__name__}")
+    return image
+
+
+def _in_pixels(value: Any, size: tuple[int, int]) -> Any:
+    """Scales every "box", however deep in the evidence."""
+    if isinstance(value, list):
+        return [_in_pixels(item, size) for item in value]
+    if not isinstance(value, dict):
+        return value
+    scaled = {name: _in_pixels(item, size) for name, item in value.items() if name != "box"}
+    if "box" in value:
+        scaled["box"] = value["box"] and [
+            round(edge * side) for edge, side in zip(value["box"], size * 2, strict=True)
+        ]
+    return scaled
