@@ -1,6 +1,8 @@
 """What this machine does well."""
 
 import torch
+from accelerate import PartialState
+from accelerate.utils import parse_flag_from_env
 
 
 def default_device() -> torch.device:
@@ -18,3 +20,8 @@ def fast_precision(device: torch.device) -> str:
 
 def fast_dtype(device: torch.device) -> torch.dtype:
     return {"bf16": torch.bfloat16, "fp16": torch.float16, "no": torch.float32}[fast_precision(device)]
+
+
+def processes() -> PartialState:
+    """This process among those that `accelerate launch` started. Unless told, Accelerate leaves CPU ones unjoined."""
+    return PartialState(cpu=default_device().type == "cpu" or parse_flag_from_env("ACCELERATE_USE_CPU"))

@@ -99,16 +99,11 @@ class VqaPipeline(Pipeline):
 
     def with_concepts(self, concepts: Mapping[str, list[str]]) -> Self:
         """A pipeline that can also give these answers, by group, with no training. This one is unchanged."""
-        return self._with_model(self._ability("with_concepts", "concepts can be added only to a DAG model")(concepts))
+        return self._with_model(self.model.with_concepts(concepts))
 
     def with_facts(self, facts: str | Path | Iterable[tuple[str, str, str]]) -> Self:
         """A pipeline that also knows these facts, given as a file or as triplets. This one is unchanged."""
-        return self._with_model(self._ability("with_facts", "facts can be added only to a KM-net model")(facts))
-
-    def _ability(self, method: str, otherwise: str) -> Any:
-        if not hasattr(self.model, method):
-            raise InputError(f"{otherwise}, and this one is {self.model.config.model_type}")
-        return getattr(self.model, method)
+        return self._with_model(self.model.with_facts(facts))
 
     def _with_model(self, model: Any) -> Self:
         changed = copy(self)

@@ -1,4 +1,4 @@
-"""Loading other people's pretrained models, quietly and without pickles."""
+"""Loading and saving through transformers, with none of its chatter."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,18 +9,25 @@ from hf_vqa.errors import InputError
 
 
 @contextmanager
-def loading(name: str) -> Iterator[None]:
-    """Hides the library's reports on unused towers and its weight bars, and turns a failure into one message."""
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+def quietly() -> Iterator[None]:
+    """Hides the library's reports on unused towers, and its bars for weights."""
+    verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    hook = logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **kwargs | {"disable": True}))
     try:
         yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    """Turns a failure to load into one message."""
+    try:
+        with quietly():
+            yield
     except InputError:
         raise
     except (OSError, ValueError, ImportError) as error:
         raise InputError(f"{name}: cannot be loaded ({str(error).strip().splitlines()[0]})") from error
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

@@ -3,10 +3,7 @@
 import argparse
 import json
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
-
-from hf_vqa.errors import InputError
 
 _PREDICTIONS = "an official results file, the output of `hf-vqa predict`, or a table with question_id and answer"
 _FILES = "Files may be gzipped or zipped. Name one file of several in a zip as ARCHIVE.zip/NAME.json."
@@ -50,47 +47,42 @@ def run(options: argparse.Namespace) -> None:
 
 
 def _check(options: argparse.Namespace) -> str:
-    from hf_vqa.scoring.official_files import locate, question_ids
+    from hf_vqa.scoring.official_files import expected_ids
     from hf_vqa.scoring.submissions import check_submission
 
-    # The official archives also hold smaller splits, which the servers refuse.
-    questions = locate(options.questions, "*_test2015_questions.json", "submission_all_*", "*questions*.json")
-    expected = question_ids(questions, options.kind)
-    if (first := next(expected, None)) is None:
-        raise InputError(f"{questions}: holds no {options.kind.upper()} questions")
-    count = check_submission(options.predictions, options.kind, chain([first], expected))
+    count = check_submission(options.predictions, options.kind, expected_ids(options.questions, options.kind))
     return f"{options.predictions}: answers each of the {count:,} questions once, in the form that the server takes"
 
 
-def _line(name: str, value: float, count: int | None = None, interval: list[float] | None = None) -> str:
+def score_line(name: str, value: float, count: int | None = None, interval: list[float] | None = None) -> str:
     size = "" if count is None else f"{count:,} question{'s' * (count != 1)}"
     spread = "" if interval is None else "95% interval {:.2f} to {:.2f}".format(*interval)
     return f"{name:<32}{value:6.2f}  {size:>17}  {spread}".rstrip()
 
 
 def _vqa_lines(result: dict[str, Any]) -> Iterator[str]:
-    yield _line("overall (official)", result["overall"], result["count"], result["interval"])
-    yield _line("fully normalised", result["normalised"], result["count"], result["normalisedInterval"])
+    yield score_line("overall (official)", result["overall"], result["count"], result["interval"])
+    yield score_line("fully normalised", result["normalised"], result["count"], result["normalisedInterval"])
     yield "\nper answer type"
     for name, value in result["perAnswerType"].items():
-        yield _line(f"  {name}", value, result["countPerAnswerType"][name], result["intervalPerAnswerType"][name])
+        yield score_line(f"  {name}", value, result["countPerAnswerType"][name], result["intervalPerAnswerType"][name])
     yield "\nper question type"
     for name, value in result["perQuestionType"].items():
-        yield _line(f"  {name}", value, result["countPerQuestionType"][name])
+        yield score_line(f"  {name}", value, result["countPerQuestionType"][name])
     if "perQuestion" in result:
         yield "\nper question"
-        yield from (_line(f"  {key}", value) for key, value in result["perQuestion"].items())
+        yield from (score_line(f"  {key}", value) for key, value in result["perQuestion"].items())
 
 
 def _gqa_lines(result: dict[str, Any]) -> Iterator[str]:
-    yield _line("accuracy", result["accuracy"], result["count"], result["interval"])
+    yield score_line("accuracy", result["accuracy"], result["count"], result["interval"])
     for name, value in result.items():
         if value is None:
             yield f"{name:<32}unavailable: {result['unavailable'][name]}"
         elif name.startswith("accuracyPer"):
             yield f"\n{name}"
-            yield from (_line(f"  {label}", part["accuracy"], part["count"]) for label, part in value.items())
+            yield from (score_line(f"  {label}", part["accuracy"], part["count"]) for label, part in value.items())
         elif isinstance(value, float) and name != "accuracy":
-            yield _line(f"{name} (lower is better)" if name == "distribution" else name, value)
+            yield score_line(f"{name} (lower is better)" if name == "distribution" else name, value)
     if ignored := result["ignoredPredictions"]:
         yield f"\nPredictions ignored, since their ids are not among the questions: {ignored:,}"

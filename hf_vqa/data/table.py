@@ -21,7 +21,7 @@ _ITEM = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|-?\d+(?:\.\d+)?"""
 _TYPED_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[\s,]*+)*+\]")  # as JSON, Python or NumPy print one
 
 
-def read_questions(path: str | Path, images: str | Path | None = None) -> Iterator[Row]:
+def read_questions(path: str | Path, images: str | Path | None = None, split: str | None = None) -> Iterator[Row]:
     """The table's rows in order. All faults are raised together, before the first row is given.
 
     `image` is relative to `images`, which defaults to the table's folder; a photo outside it has an absolute path.
@@ -29,11 +29,17 @@ def read_questions(path: str | Path, images: str | Path | None = None) -> Iterat
     path = Path(path)
     photos = PhotoFinder(Path(images)) if images else photos_beside(path)
     problems = Problems(path)
-    count = sum(1 for _ in checked_rows(path, photos, problems))
+
+    def rows() -> Iterator[Row]:
+        return (row for row in checked_rows(path, photos, problems) if not split or row["split"] == split_name(split))
+
+    count = sum(1 for _ in rows())
     problems.raise_if_any()
     if not count:
-        raise InputError(f"{path}: has a header and no questions")
-    return (with_photo_under(photos.folder, row) for row in checked_rows(path, photos, problems))
+        raise InputError(
+            f"{path}: has no rows in split {split}" if split else f"{path}: has a header and no questions"
+        )
+    return (with_photo_under(photos.folder, row) for row in rows())
 
 
 def photos_beside(table: Path) -> PhotoFinder:

@@ -6,11 +6,13 @@ from hf_vqa.models.base import VqaModel
 from hf_vqa.models.baselines import BottomUpModel, MacModel, QuestionOnlyModel
 from hf_vqa.models.classifier import ClassifierProcessor
 from hf_vqa.models.dag import DagConfig, DagModel
+from hf_vqa.models.kmnet import KmNetConfig, KmNetModel, KmNetProcessor
 
-__all__ = ["MODELS", "BottomUpModel", "ClassifierProcessor", "DagConfig", "DagModel", "MacModel", "QuestionOnlyModel"]
+__all__ = ["MODELS", "BottomUpModel", "ClassifierProcessor", "DagConfig", "DagModel", "KmNetConfig", "KmNetModel", "KmNetProcessor", "MacModel", "QuestionOnlyModel"]
 
 _PROCESSORS = {
     DagModel: ClassifierProcessor,
+    KmNetModel: KmNetProcessor,
     BottomUpModel: ClassifierProcessor,
     MacModel: ClassifierProcessor,
     QuestionOnlyModel: ClassifierProcessor,

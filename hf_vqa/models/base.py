@@ -3,7 +3,7 @@
 Axes are named the same throughout: photos, regions, features, questions, words, hidden.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -151,6 +151,14 @@ class VqaModel(PreTrainedModel):
     ) -> list[dict[str, float]]:
         """For each labelled row, 0 to 1 marks for the model's parts. `evaluate` reports their means."""
         return [{} for _ in rows]
+
+    def with_facts(self, facts: str | Path | Iterable[tuple[str, str, str]]) -> Self:
+        """A copy that also knows these facts, given as a file or as triplets."""
+        raise InputError(f"facts can be added only to a kmnet model, and this one is {self.config.model_type}")
+
+    def with_concepts(self, concepts: Mapping[str, Sequence[str]]) -> Self:
+        """A copy that can also give these answers, with no training: `with_concepts({"color": ["teal"]})`."""
+        raise InputError(f"concepts can be added only to a dag model, and this one is {self.config.model_type}")
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
         """What a stage of training may be limited to. `forward` is told any part but "all"."""

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -127,3 +128,12 @@ def question_ids(source: Source, kind: str) -> Iterator[str]:
     else:
         ids: Iterator[Any] = json_items(source, f"{'' if json_is_list(source) else 'questions.'}item.question_id")
         yield from map(str, ids)
+
+
+def expected_ids(path: Path, kind: str) -> Iterator[str | int]:
+    """The ids that a submission must cover. The official archives also hold smaller splits, which servers refuse."""
+    questions = locate(path, "*_test2015_questions.json", "submission_all_*", "*questions*.json")
+    ids = question_ids(questions, kind)
+    if (first := next(ids, None)) is None:
+        raise InputError(f"{questions}: holds no {kind.upper()} questions")
+    return chain([first], ids)

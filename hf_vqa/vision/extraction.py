@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from accelerate import PartialState
 from accelerate.utils import gather_object
 from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.hardware import processes
 from hf_vqa.vision.backbones import load_backbone
 from hf_vqa.vision.digests import cache_folder, file_digests
 from hf_vqa.vision.photos import photo_pixels
@@ -55,7 +55,7 @@ def extract(views: Sequence[View], store: FeatureStore) -> list[str]:
         if keys[-1] not in store:
             missing[digest][keys[-1]] = view
     problems.raise_if_any("If the photos have moved, give their folder with --images.")
-    state = PartialState()
+    state = processes()
     share = [
         wanted for digest, wanted in missing.items() if int(digest, 16) % state.num_processes == state.process_index
     ]

@@ -93,4 +93,4 @@ def _identity(photo: Photo) -> str:
     except FileNotFoundError:
         raise InputError(f"{photo}: no such photo") from None
     except (OSError, ValueError) as error:
-        raise InputError(f"{str(photo):.200}: cannot be read as a photo ({error})") from None
+        raise InputError(f"{photo!s:.200}: cannot be read as a photo ({error})") from None

@@ -29,7 +29,8 @@ class NormalisedLinear(nn.Linear):
 
 class FlatModel(ClassifierModel):
     config: FlatConfig
-    training_defaults: ClassVar[dict[str, Any]] = {"min_steps": 1500}  # a flat output layer learns rare answers slowly
+    # A flat output layer learns rare answers slowly.
+    training_defaults: ClassVar[dict[str, Any]] = ClassifierModel.training_defaults | {"min_steps": 1500}
 
     def read(
         self, features: Tensor, mask: Tensor, layout: PhotoLayout, question: Question

@@ -2,7 +2,7 @@ from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -31,6 +31,7 @@ class ClassifierModel(VqaModel):
     """A tensor with a row for each slot has "slot_" in its name, which is how a model grows."""
 
     config: ClassifierConfig
+    training_defaults: ClassVar[dict[str, Any]] = {"derived_questions": 1}
 
     def __init__(self, config: ClassifierConfig, bidirectional: bool = False) -> None:
         super().__init__(config)

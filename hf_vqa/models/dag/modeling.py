@@ -240,7 +240,6 @@ class DagModel(ClassifierModel):
 
     @torch.no_grad()
     def with_concepts(self, concepts: Mapping[str, Sequence[str]]) -> Self:
-        """A copy that can also give these answers, with no training: `with_concepts({"color": ["teal"]})`."""
         if not self.config.is_anchored:
             raise InputError("this model's backbone has no text tower, so new concepts need training (train --from)")
         groups = {name: list(members) for name, members in self.label_space.groups.items()}

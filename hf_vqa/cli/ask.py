@@ -1,0 +1,56 @@
+"""`hf-vqa ask`: one question about one photo."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from hf_vqa.cli.options import add_answer_options, add_model_options, open_model
+from hf_vqa.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("image", type=Path, metavar="IMAGE")
+    parser.add_argument("question", metavar="QUESTION")
+    add_model_options(parser, required=False)
+    add_answer_options(parser, top_k=3)
+    parser.add_argument("--json", action="store_true", help="print the pipeline's list")
+
+
+def run(options: argparse.Namespace) -> None:
+    if not options.image.is_file():
+        raise InputError(f"{options.image}: no such photo")
+
+    from hf_vqa.models.processing import TASK, checked_question
+    from hf_vqa.pipelines import VqaPipeline
+
+    question = checked_question(options.question)
+    model, processor = open_model(options.model, options) if options.model else _suitable_starter(question, options)
+    vqa = VqaPipeline(model, processor=processor, task=TASK, device=model.device)
+    answers = vqa(options.image, question, top_k=options.top_k, threshold=options.threshold)
+    print(json.dumps(answers, indent=2) if options.json else "\n".join(_lines(answers)))
+
+
+def _suitable_starter(question: str, options: argparse.Namespace) -> tuple[Any, Any]:
+    """KM-net when the question calls for facts that it has, and DAG otherwise."""
+    if not options.concepts:
+        model, processor = open_model("starter-kmnet", options)
+        if model.knows_about(processor, question):
+            return model, processor
+    return open_model("starter-dag", argparse.Namespace(facts=[], concepts=options.concepts))
+
+
+def _lines(answers: list[dict[str, Any]]) -> Iterator[str]:
+    best, *others = answers
+    if best["answer"] is not None:
+        yield f"{best['answer']}  ({best['score']:.0%})"
+    elif "best_guess" in best:
+        yield f"No answer: the best guess, {best['best_guess']} ({best['score']:.0%}), is below the threshold."
+    else:
+        yield f"No answer: {best['note']}"
+    evidence = [(name, best[name]) for name in ("group", "layout", "box") if best.get(name)]
+    evidence += [("fact", " | ".join(fact)) for fact in best.get("facts", ())]
+    if others:
+        evidence.append(("or", ", ".join(f"{other['answer']} ({other['score']:.0%})" for other in others)))
+    yield from (f"  {name:<7}{value}" for name, value in evidence)

@@ -1,0 +1,68 @@
+"""Options that several commands share."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hf_vqa.errors import InputError
+
+if TYPE_CHECKING:
+    from hf_vqa.models.base import VqaModel
+
+
+def add_photo_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--images", type=Path, metavar="DIR", help="where the photos are, if not where they were")
+    parser.add_argument("--features", type=Path, metavar="DIR", help="a feature store (default: the shared cache)")
+
+
+def add_model_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "--model", required=required, metavar="M", help="a folder, a Hub id, starter-dag or starter-kmnet"
+    )
+    parser.add_argument(
+        "--facts", type=Path, action="append", default=[], metavar="FILE", help="more facts for KM-net"
+    )
+    parser.add_argument("--concepts", type=Path, metavar="FILE", help="more answers for DAG, as {group: [concepts]}")
+
+
+def add_answer_options(parser: argparse.ArgumentParser, top_k: int) -> None:
+    parser.add_argument(
+        "--top-k", type=at_least_one, default=top_k, metavar="K", help="answers to give (default: %(default)s)"
+    )
+    parser.add_argument(
+        "--threshold", type=fraction, default=0.0, metavar="SCORE", help="abstain below this score, from 0 to 1"
+    )
+
+
+def at_least_one(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def fraction(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError("must be between 0 and 1")
+    return float(text)
+
+
+def open_model(name: str, options: argparse.Namespace) -> tuple["VqaModel", Any]:
+    """The model on this process's device, with the user's facts and concepts, and its processor."""
+    from hf_vqa.concepts.label_space import LabelSpace
+    from hf_vqa.hardware import processes
+    from hf_vqa.models.loading import load_model
+
+    model, processor = load_model(name)
+    for facts in options.facts:
+        model = model.with_facts(facts)
+    if options.concepts:
+        model = model.with_concepts(LabelSpace.load(options.concepts).groups)
+    return model.to(processes().device), processor
+
+
+def refuse_to_replace(out: Path, *inputs: str | Path | None) -> None:
+    if out.is_dir():
+        raise InputError(f"{out}: is a folder, and a file name is needed")
+    for source in inputs:
+        if source and out.exists() and Path(source).exists() and out.resolve().is_relative_to(Path(source).resolve()):
+            raise InputError(f"{out}: is one of this command's inputs. Name another file.")

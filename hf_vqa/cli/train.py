@@ -1,0 +1,50 @@
+"""`hf-vqa train`, and `accelerate launch train.py`."""
+
+import argparse
+from pathlib import Path
+
+from hf_vqa.cli.options import add_photo_options
+from hf_vqa.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", help="dag (the default), kmnet, bottom-up, mac or question-only")
+    parser.add_argument(
+        "--data", required=True, nargs="+", action="extend", metavar="DIR", help="prepared datasets or their Hub ids"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
+    parser.add_argument("--recipe", type=Path, metavar="FILE", help="a YAML file of options")
+    parser.add_argument(
+        "--set", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help="options, over the recipe's"
+    )
+    parser.add_argument("--backbone", metavar="NAME", help="a Hub vision model, a folder, or pixels (default: SigLIP)")
+    parser.add_argument("--seed", type=int, metavar="N")
+    parser.add_argument(
+        "--from", dest="start", metavar="M", help="a saved model to go on from; it grows to take new answers"
+    )
+    add_photo_options(parser)
+    parser.add_argument("--overwrite", action="store_true", help="replace a model that was trained into DIR before")
+    parser.add_argument("--push-to-hub", metavar="REPO", help="also upload it to this private model repository")
+    parser.add_argument("--public", action="store_true", help="make a new repository public")
+
+
+def run(options: argparse.Namespace) -> None:
+    from hf_vqa.training.recipe import read_options
+
+    if options.public and not options.push_to_hub:
+        raise InputError("--public needs --push-to-hub REPO")
+    given = {name: value for name in ("model", "backbone", "seed") if (value := getattr(options, name)) is not None}
+    recipe = read_options(options.recipe, options.set) | given
+
+    from hf_vqa.hardware import processes
+    from hf_vqa.training.run import train
+
+    places = {name: getattr(options, name) for name in ("start", "features", "images", "overwrite")}
+    record = train(options.data, options.out, recipe, **places)
+    if processes().is_main_process:
+        scored = f": validation accuracy {record['validation']['accuracy']:.2f}%" if record["validation"] else ""
+        print(f"Wrote {options.out}{scored}.")
+        if options.push_to_hub:
+            from hf_vqa.hub import push_model
+
+            print(f"Uploaded to {push_model(options.out, options.push_to_hub, private=not options.public)}")

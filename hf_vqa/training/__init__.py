@@ -1,0 +1,1 @@
+"""Batching, the one training loop, and running a model over many questions."""

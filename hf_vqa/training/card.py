@@ -1,0 +1,69 @@
+"""The model card: what a model learnt from, how, and how well."""
+
+from typing import Any
+
+import yaml
+from huggingface_hub import EvalResult, ModelCardData
+
+from hf_vqa.models.processing import TASK
+
+
+def model_card(name: str, record: dict[str, Any]) -> str:
+    validation = record["validation"]
+    names = " + ".join(source["name"] for source in record["data"])
+    results = validation and [
+        EvalResult(TASK, names, names, "accuracy", round(validation["accuracy"], 2), dataset_split="validation")
+    ]
+    metadata = ModelCardData(
+        model_name=name,
+        library_name="transformers",
+        pipeline_tag=TASK,
+        tags=["hf_vqa", record["recipe"]["model"]],
+        eval_results=results,
+    )
+    data = "\n".join(
+        f"- **{source['name']}**: {source['questions']:,} training questions. {source['credit']}".strip()
+        for source in record["data"]
+    )
+    start = f"\nTraining started from the model `{record['started_from']}`.\n" if record["started_from"] else ""
+    scores = "There was no validation split, so the last weights were kept and scores are not calibrated."
+    if validation:
+        low, high = validation["interval"]
+        scores = (
+            f"Validation accuracy is **{validation['accuracy']:.2f}%** on {validation['count']:,} questions "
+            f"(95% interval {low:.1f} to {high:.1f}). The same questions chose the epoch and calibrated the scores, "
+            "so expect a little less on new data."
+        )
+    return f"""---
+{metadata.to_yaml()}
+---
+
+# {name}
+
+A `{record["recipe"]["model"]}` visual question answering model, made with the `hf_vqa` package.
+Its features come from `{record["features"]}`.
+
+```python
+import hf_vqa
+
+vqa = hf_vqa.pipeline("{name}")  # this folder, or its Hub id
+vqa(image="photo.jpg", question="What is on the table?")
+```
+
+## Data
+
+{data}
+{start}
+It knows the kinds of photo, question and answer in this data, and repeats the data's biases.
+
+## Scores
+
+{scores}
+
+## Recipe
+
+Trained on {record["hardware"]}.
+
+```yaml
+{yaml.safe_dump(record["recipe"], sort_keys=False)}```
+"""

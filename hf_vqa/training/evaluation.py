@@ -1,0 +1,68 @@
+"""Scoring a model on a split of a prepared dataset."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.errors import InputError
+from hf_vqa.models.base import Answer, VqaModel
+from hf_vqa.models.processing import Row
+from hf_vqa.scoring.summary import Summary
+from hf_vqa.training.features import PHOTO_COLUMNS, PhotoFeatures, located_rows
+from hf_vqa.training.inference import answer_rows, over_batches
+from hf_vqa.vision.extraction import open_store
+from hf_vqa.vision.spec import IMPORTED
+
+
+def photos_for(model: VqaModel, rows: Iterable[Row], features: str | Path | None = None) -> PhotoFeatures:
+    """Features made as the model's own were: from the store in `features`, or else from the shared cache."""
+    spec = model.config.feature_spec
+    if model.needs_photos and spec.method == IMPORTED and not (features and Path(features).is_dir()):
+        raise InputError(
+            f"this model learnt from imported features ({spec.backbone}); give their store with --features"
+        )
+    return PhotoFeatures(open_store(spec, features) if model.needs_photos else None, rows, all_need_photos=True)
+
+
+def evaluate(
+    model: VqaModel,
+    processor: Any,
+    dataset: PreparedDataset,
+    split: str,
+    *,
+    features: str | Path | None = None,
+    given_layout: bool = False,
+    diagnose: bool = False,
+    observe: Callable[[Row, Answer, float], None] | None = None,
+) -> dict[str, Any]:
+    """The figures of `Summary`, in percent. `observe` sees each row with its answer and its score."""
+    if any(row["answer"] is None for row in dataset.rows(split, ["answer"])):
+        raise InputError(
+            f"{dataset.name}: split {split} has questions with no answer, so it cannot be scored. Use predict."
+        )
+    photos = photos_for(model, located_rows(dataset, split, PHOTO_COLUMNS), features)
+    summary = Summary()
+    answered = answer_rows(model, processor, located_rows(dataset, split), photos, given_layout=given_layout)
+    for row, (best, *_) in tqdm(answered, "Answering", dataset.num_rows(split), unit="question", delay=2):
+        score = summary.add(row, best)
+        if observe:
+            observe(row, best, score)
+    result = {"data": dataset.name, "split": split, **summary.result()}
+    if diagnose:
+        totals: dict[str, float] = defaultdict(float)
+        counts: Counter[str] = Counter()
+        for _, marks in over_batches(
+            partial(model.diagnose, processor), located_rows(dataset, split), photos, model.device
+        ):
+            counts.update(marks.keys())
+            for name, mark in marks.items():
+                totals[name] += mark
+        result["diagnosis"] = {
+            name: {"accuracy": 100 * totals[name] / counts[name], "count": counts[name]} for name in sorted(totals)
+        }
+    return result

@@ -1,0 +1,97 @@
+"""Finding the stored features of each row's photo, and extracting those that are missing."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.errors import Problems
+from hf_vqa.models.processing import Row
+from hf_vqa.vision.extraction import View, extract
+from hf_vqa.vision.regions import Regions
+from hf_vqa.vision.spec import IMPORTED
+from hf_vqa.vision.store import FeatureStore
+
+NO_PHOTO = -1
+PHOTO_COLUMNS = ("question_id", "image_id", "image", "box")
+
+
+def located_rows(
+    dataset: PreparedDataset, split: str, columns: Sequence[str] | None = None
+) -> Iterator[dict[str, Any]]:
+    """The split's rows, each with the `photo_root` that its `image` starts from."""
+    root = str(dataset.photo_root) if dataset.photo_root else None
+    for row in dataset.rows(split, columns):
+        row["photo_root"] = root
+        yield row
+
+
+class PhotoFeatures:
+    """Numbers the photos that rows refer to. `store` is None for a model that never looks."""
+
+    def __init__(self, store: FeatureStore | None, rows: Iterable[Row], *, all_need_photos: bool) -> None:
+        self.store = store
+        self._by_id = store is not None and store.spec.method == IMPORTED
+        self._numbers: dict[Any, int] = {}
+        self._resident: Regions | None = None
+        problems = Problems("photos")
+        for row in rows if store is not None else ():
+            if (identity := self._identity(row)) is not None:
+                self._numbers.setdefault(identity, len(self._numbers))
+            elif all_need_photos:
+                problems.add(f"question {row['question_id']} has no photo")
+        problems.raise_if_any("Prepare the dataset with --images, or give imported features with --features.")
+        self.keys: list[str] = list(self._numbers)
+        if store is not None and self._by_id:
+            for image_id in self.keys:
+                if image_id not in store:
+                    problems.add(f"{store.folder} has no features for image {image_id}")
+            problems.raise_if_any("Import the files that hold them: hf-vqa extract --import FILE --out STORE")
+        elif store is not None:
+            self.keys = extract([View(Path(root, image), box) for root, image, box in self._numbers], store)
+
+    def _identity(self, row: Row) -> Any:
+        if self._by_id:
+            return row["image_id"]
+        if row["image"] is None or row["photo_root"] is None:
+            return None
+        box = row.get("box")
+        return row["photo_root"], row["image"], box and tuple(box)
+
+    def number(self, row: Row) -> int:
+        return self._numbers.get(self._identity(row), NO_PHOTO)
+
+    def has_photo(self, row: Row) -> bool:
+        return self.store is None or self._identity(row) is not None
+
+    def regions(self, numbers: np.ndarray, device: torch.device) -> Regions:
+        if self._resident is not None:
+            index = torch.from_numpy(numbers).to(device, non_blocking=True)
+            return Regions(*(tensor[index] for tensor in self._resident))
+        size = self.store[self.keys[0]][0].shape[1] if self.store is not None and self.keys else 1
+        blank = torch.zeros(1, size, dtype=torch.float16), torch.tensor([[0.0, 0, 1, 1]])
+        photos = [
+            blank if self.store is None or at == NO_PHOTO else self.store[self.keys[at]] for at in numbers.tolist()
+        ]
+        return Regions.stack(photos).to(device)
+
+    def keep_on(self, device: torch.device) -> None:
+        """Copies all the features to a GPU that has room to spare."""
+        if device.type != "cuda" or self.store is None:
+            return
+        regions, size = max(self.store[key][0].shape for key in self.keys)
+        numbers = np.append(np.arange(len(self.keys)), NO_PHOTO)  # so that -1 indexes the blank photo
+        if 2 * len(numbers) * regions * size > torch.cuda.mem_get_info(device)[0] / 2:
+            return
+        resident = Regions(
+            torch.zeros(len(numbers), regions, size, dtype=torch.float16, device=device),
+            torch.zeros(len(numbers), regions, 4, device=device),
+            torch.zeros(len(numbers), regions, dtype=torch.bool, device=device),
+        )
+        for start in range(0, len(numbers), 256):
+            for whole, part in zip(resident, self.regions(numbers[start : start + 256], device), strict=True):
+                whole[start : start + 256, : part.shape[1]] = part
+        self._resident = resident

@@ -1,0 +1,111 @@
+"""A training run's options, from a YAML file and the command line. docs/training.md describes each."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+import yaml
+from msgspec import Meta, Struct
+
+from hf_vqa.errors import InputError
+from hf_vqa.sources import open_text
+
+Count = Annotated[int, Meta(ge=1)]
+Positive = Annotated[float, Meta(gt=0)]
+NonNegative = Annotated[float, Meta(ge=0)]
+LARGE_DATA = 100_000  # questions
+MOST_EPOCHS = 60
+
+
+class Stage(Struct, forbid_unknown_fields=True):
+    epochs: Count
+    learning_rate: Positive
+    part: str = "all"
+
+
+class Recipe(Struct, forbid_unknown_fields=True):
+    """None means "to suit the data"."""
+
+    model: str = "dag"
+    settings: dict[str, Any] = {}  # the model's own; msgspec copies the default
+    backbone: str | None = None
+    seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
+    epochs: Count | None = None
+    min_steps: Count = 500
+    batch_size: Count | None = None
+    questions_per_photo: Count | None = None
+    optimizer: Literal["adamw", "adamax", "rmsprop"] = "adamw"
+    learning_rate: Positive = 2e-3
+    weight_decay: NonNegative = 0.05
+    schedule: Literal["linear", "constant"] = "linear"
+    stages: list[Stage] = []
+    max_grad_norm: NonNegative = 1.0
+    derived_questions: NonNegative = 0
+    precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto"
+    gradient_accumulation: Count = 1
+    checkpoint_seconds: NonNegative = 30
+    trackers: list[str] = []
+
+    def sized_for(self, questions: int) -> "Recipe":
+        """Fills in every None, and `stages`."""
+        is_large = questions >= LARGE_DATA
+        batch_size = self.batch_size or (512 if is_large else min(128, max(8, questions // 16)))
+        enough = math.ceil(self.min_steps / math.ceil(questions / batch_size))
+        epochs = self.epochs or (10 if is_large else min(MOST_EPOCHS, max(5, enough)))
+        return msgspec.structs.replace(
+            self,
+            batch_size=batch_size,
+            epochs=sum(stage.epochs for stage in self.stages) or epochs,
+            questions_per_photo=self.questions_per_photo or (16 if is_large else 4),
+            stages=self.stages or [Stage(epochs, self.learning_rate)],
+        )
+
+
+def read_options(file: str | Path | None, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """The file's options, then each `name=value`. A name that is not the loop's is a setting of the model."""
+    options: dict[str, Any] = {"settings": {}}
+    given: list[tuple[Any, Any]] = []
+    if file:
+        with open_text(Path(file)) as text:
+            loaded = _parse(text.read(), file) or {}
+        if not isinstance(loaded, dict) or not isinstance(settings := loaded.pop("settings", None) or {}, dict):
+            raise InputError(f"{file}: a recipe is a list of `name: value` lines, and so are its `settings`")
+        given += [*loaded.items(), *settings.items()]
+    for override in overrides:
+        name, equals, value = override.partition("=")
+        if not equals:
+            raise InputError(f"--set {override}: write it as name=value")
+        given.append((name, _parse(value, f"--set {name}")))
+    for name, value in given:
+        name = str(name).strip().lower().replace("-", "_").replace(" ", "_")
+        (options if name in Recipe.__struct_fields__ else options["settings"])[name] = value
+    return options
+
+
+def make_recipe(options: Mapping[str, Any], model_defaults: Mapping[str, Any]) -> Recipe:
+    try:
+        return msgspec.convert({**model_defaults, **options}, Recipe, strict=False)  # YAML reads 5e-5 as text
+    except msgspec.ValidationError as error:
+        raise InputError(f"bad recipe: {str(error).replace('$.', '')}") from None
+
+
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """YAML would let the last of two equal names win in silence."""
+        mapping = super().construct_mapping(node, deep)
+        names = [key.value for key, _ in node.value]
+        for at, (key, _) in enumerate(node.value):
+            if key.value in names[:at]:
+                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
+        return mapping
+
+
+def _parse(text: str, source: object) -> Any:
+    try:
+        return yaml.load(text.expandtabs(2), _Loader)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"line {mark.line + 1}: " if mark else ""
+        raise InputError(f"{source}: {where}not valid YAML ({getattr(error, 'problem', error)})") from None
