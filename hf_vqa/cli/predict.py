@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from hf_vqa.cli.options import add_answer_options, add_model_options, add_photo_options, open_model, refuse_to_replace
+from hf_vqa.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,12 +20,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_answer_options(parser, top_k=1)
     parser.add_argument("--submission", choices=["vqa", "gqa"], help="write an EvalAI submission instead")
     parser.add_argument("--questions", type=Path, metavar="FILE", help="the official questions that it must cover")
+    parser.add_argument("--overwrite", action="store_true", help="replace FILE even if it holds no predictions")
 
 
 def run(options: argparse.Namespace) -> None:
-    from hf_vqa.training.prediction import predict, question_source
+    from hf_vqa.training.prediction import holds_other_work, predict, question_source
 
     refuse_to_replace(options.out, options.input, options.model, options.concepts, options.questions, *options.facts)
+    if not options.overwrite and holds_other_work(options.out):
+        raise InputError(f"{options.out}: exists, and holds no predictions. Name another file, or add --overwrite.")
     rows = question_source(options.input, options.split, options.images)
     model, processor = open_model(options.model, options)
     choices = {name: getattr(options, name) for name in ("features", "top_k", "threshold", "submission", "questions")}

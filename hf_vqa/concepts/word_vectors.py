@@ -24,12 +24,11 @@ def embed_phrases(phrases: Sequence[str]) -> np.ndarray:
     import torch
     from transformers import AutoModel, AutoTokenizer
 
-    try:
-        tokenizer, encoder = AutoTokenizer.from_pretrained(TEXT_ENCODER), AutoModel.from_pretrained(TEXT_ENCODER)
-    except OSError as error:
-        raise InputError(
-            f"grouping these answers needs {TEXT_ENCODER}, which is not cached and could not be downloaded: {error}"
-        ) from error
+    from hf_vqa.pretrained import loading
+
+    with loading(TEXT_ENCODER):
+        tokenizer = AutoTokenizer.from_pretrained(TEXT_ENCODER)
+        encoder = AutoModel.from_pretrained(TEXT_ENCODER, use_safetensors=True)
     token_ids = tokenizer(list(phrases), truncation=True, max_length=MAX_TOKENS)["input_ids"]
     lengths = np.array([len(ids) for ids in token_ids])
     # Phrases of one length share a batch, so no work goes into padding.

@@ -7,6 +7,7 @@ import xxhash
 
 from hf_vqa.data.manifest import CARD_FILE, LABEL_SPACE_FILE, MANIFEST_FILE, Manifest
 from hf_vqa.errors import InputError
+from hf_vqa.outputs import recover
 
 FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
@@ -25,6 +26,7 @@ def check_destination(out: str | Path, *, overwrite: bool, keep: Iterable[str | 
     Even then, the folder must not hold anything in `keep` (the sources and the photos) or the working directory.
     """
     out = Path(out)
+    recover(out.resolve().parent, out.resolve().name)
     if not out.exists():
         return
     if not out.is_dir():

@@ -44,6 +44,19 @@ def _check_item(check: IdCheck, form: _Format, question_id: Any, answer: Any) ->
         check.flag(f"ids whose {form.answer_key!r} is absent or not text", question_id)
 
 
+def _typed(form: _Format, question_id: str | int) -> str | int:
+    return int(question_id) if form.id_type is int and _INTEGER.fullmatch(str(question_id)) else question_id
+
+
+def check_ids(name: object, kind: str, ids: Iterable[str], expected_ids: Iterable[str | int] | None) -> None:
+    """Raises what `write_submission` would, before there are any answers."""
+    form = _format(kind)
+    check = IdCheck(None if expected_ids is None else map(str, expected_ids))
+    for question_id in ids:
+        _check_item(check, form, _typed(form, question_id), "")
+    check.raise_if_faulty(name)
+
+
 def write_submission(
     path: str | Path,
     kind: str,
@@ -61,9 +74,7 @@ def write_submission(
     with atomic_file(path) as partial, partial.open("w", encoding="ascii") as output:
         output.write("[")
         for count, (question_id, answer) in enumerate(pairs, 1):
-            if form.id_type is int and _INTEGER.fullmatch(str(question_id)):
-                question_id = int(question_id)
-            item = {form.id_key: question_id, form.answer_key: "" if answer is None else answer}
+            item = {form.id_key: _typed(form, question_id), form.answer_key: "" if answer is None else answer}
             _check_item(check, form, *item.values())
             output.write((",\n" if count > 1 else "\n") + json.dumps(item))  # ASCII, so any reader decodes it
         output.write("\n]\n")

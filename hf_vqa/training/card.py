@@ -1,18 +1,52 @@
-"""The model card: what a model learnt from, how, and how well."""
+"""The record of a run and its model card: what a model learnt from, how, and how well."""
 
+import re
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import yaml
 from huggingface_hub import EvalResult, ModelCardData
 
+from hf_vqa import __version__
 from hf_vqa.models.processing import TASK
+from hf_vqa.training.plan import Plan
+from hf_vqa.training.recipe import Recipe
+
+
+def describe_plan(plan: Plan, sized: Recipe) -> dict[str, Any]:
+    """The part of the record that is known before training. Its recipe can be given to `--recipe`."""
+    unused = ("epochs", "learning_rate") if plan.recipe.stages else ("stages",)
+    recipe = {name: value for name, value in msgspec.to_builtins(sized).items() if name not in unused}
+    settings = {name: _without_folders(value) for name, value in sized.settings.items()}
+    return {
+        "version": __version__,
+        "data": [
+            {
+                "name": one.name,
+                "questions": one.num_rows("train"),
+                "credit": one.credit,
+                "fingerprint": one.fingerprint,
+            }
+            for one in plan.datasets
+        ],
+        "started_from": plan.start and _without_folders(str(plan.start)),
+        "features": _without_folders(plan.spec.backbone),
+        "recipe": recipe | {"backbone": _without_folders(sized.backbone), "settings": settings},
+    }
+
+
+def _without_folders(value: Any) -> Any:
+    """A card may be published, so a local path is cut to its last name."""
+    return Path(value).name if isinstance(value, str) and value and Path(value).exists() else value
 
 
 def model_card(name: str, record: dict[str, Any]) -> str:
     validation = record["validation"]
     names = " + ".join(source["name"] for source in record["data"])
+    dataset_id = re.sub(r"[^\w.-]+", "-", names, flags=re.ASCII)  # the Hub refuses a card with other characters here
     results = validation and [
-        EvalResult(TASK, names, names, "accuracy", round(validation["accuracy"], 2), dataset_split="validation")
+        EvalResult(TASK, dataset_id, names, "accuracy", round(validation["accuracy"], 2), dataset_split="validation")
     ]
     metadata = ModelCardData(
         model_name=name,

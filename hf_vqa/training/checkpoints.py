@@ -50,7 +50,7 @@ def checkpoint_record(path: Path) -> dict[str, Any]:
     try:
         with safe_open(path, "pt") as file:
             record = json.loads(file.metadata()["record"])
-    except SafetensorError as error:
+    except (SafetensorError, TypeError, KeyError, ValueError) as error:
         raise InputError(f"{path}: is damaged ({error}). Delete it to train from the start.") from None
     check_format_version(path, record.get("format_version"), FORMAT_VERSION)
     return record

@@ -13,20 +13,14 @@ from hf_vqa.errors import InputError
 from hf_vqa.models.base import Answer, VqaModel
 from hf_vqa.models.processing import Row
 from hf_vqa.scoring.summary import Summary
-from hf_vqa.training.features import PHOTO_COLUMNS, PhotoFeatures, located_rows
+from hf_vqa.training.features import PHOTO_COLUMNS, PhotoFeatures, located_rows, store_for
 from hf_vqa.training.inference import answer_rows, over_batches
-from hf_vqa.vision.extraction import open_store
-from hf_vqa.vision.spec import IMPORTED
 
 
 def photos_for(model: VqaModel, rows: Iterable[Row], features: str | Path | None = None) -> PhotoFeatures:
     """Features made as the model's own were: from the store in `features`, or else from the shared cache."""
-    spec = model.config.feature_spec
-    if model.needs_photos and spec.method == IMPORTED and not (features and Path(features).is_dir()):
-        raise InputError(
-            f"this model learnt from imported features ({spec.backbone}); give their store with --features"
-        )
-    return PhotoFeatures(open_store(spec, features) if model.needs_photos else None, rows, all_need_photos=True)
+    store = store_for(model.config.feature_spec, features) if model.needs_photos else None
+    return PhotoFeatures(store, rows, all_need_photos=True)
 
 
 def evaluate(

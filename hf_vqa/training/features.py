@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from hf_vqa.data.prepared import PreparedDataset
-from hf_vqa.errors import Problems
+from hf_vqa.errors import InputError, Problems
 from hf_vqa.models.processing import Row
-from hf_vqa.vision.extraction import View, extract
+from hf_vqa.vision.extraction import View, extract, open_store
 from hf_vqa.vision.regions import Regions
-from hf_vqa.vision.spec import IMPORTED
-from hf_vqa.vision.store import FeatureStore
+from hf_vqa.vision.spec import IMPORTED, FeatureSpec
+from hf_vqa.vision.store import MANIFEST, FeatureStore
 
 NO_PHOTO = -1
 PHOTO_COLUMNS = ("question_id", "image_id", "image", "box")
@@ -29,6 +29,15 @@ def located_rows(
         yield row
 
 
+def store_for(spec: FeatureSpec, folder: str | Path | None) -> FeatureStore:
+    """The store in `folder`, or else the shared cache. Imported features cannot be made again, so they need theirs."""
+    if spec.method == IMPORTED and not (folder and Path(folder, MANIFEST).exists()):
+        raise InputError(
+            f"this model learnt from imported features ({spec.backbone}); give their store with --features"
+        )
+    return open_store(spec, folder)
+
+
 class PhotoFeatures:
     """Numbers the photos that rows refer to. `store` is None for a model that never looks."""
 
@@ -39,6 +48,10 @@ class PhotoFeatures:
         self._resident: Regions | None = None
         problems = Problems("photos")
         for row in rows if store is not None else ():
+            if self._by_id and row.get("box"):
+                raise InputError(
+                    f"question {row['question_id']} is about a box, so it needs its photo, not --features"
+                )
             if (identity := self._identity(row)) is not None:
                 self._numbers.setdefault(identity, len(self._numbers))
             elif all_need_photos:

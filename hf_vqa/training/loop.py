@@ -10,7 +10,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,20 +21,13 @@ from tqdm import tqdm
 
 from hf_vqa.errors import InputError
 from hf_vqa.models.base import VqaModel
-from hf_vqa.training.batches import EncodedRows, Order
+from hf_vqa.training.batches import Order
 from hf_vqa.training.checkpoints import Progress, copy_of_weights, load_checkpoint, save_checkpoint
-from hf_vqa.training.features import PhotoFeatures
+from hf_vqa.training.data import TrainingSet
 from hf_vqa.training.recipe import Recipe, Stage
 
 logger = logging.getLogger(__name__)
 WARM_UP = 0.1  # of a stage, under the linear schedule
-
-
-@dataclass
-class TrainingSet:
-    encoded: EncodedRows
-    photo_numbers: np.ndarray  # (rows,)
-    photos: PhotoFeatures
 
 
 class Loop:
@@ -66,10 +58,10 @@ class Loop:
             if order is None or position == 0:
                 order = self.order(epoch)
                 self.model.train()
-            loss_sum += self.step(order, step)
+            loss_sum += self.accelerator.reduce(self.step(order, step), "mean")
             progress.step += 1
             if position + 1 == self.steps_per_epoch:
-                loss = self.accelerator.reduce(loss_sum, "mean").item() / self.steps_per_epoch
+                loss = loss_sum.item() / self.steps_per_epoch
                 loss_sum.zero_()
                 self.model.eval()
                 self._record(progress, loss, validate)
@@ -91,7 +83,7 @@ class Loop:
         epoch, position = divmod(step, self.steps_per_epoch)
         stage, stage_epoch = self.epochs[epoch]
         self._set_learning_rate(stage, stage_epoch * self.steps_per_epoch + position)
-        torch.manual_seed((recipe.seed * 1_000_003 + step) * 1_009 + accelerator.process_index)
+        _seed((recipe.seed * 1_000_003 + step) * 1_009 + accelerator.process_index, accelerator.device)
 
         start = position * self.batch_size
         size = min(self.batch_size, len(order.rows) - start)
@@ -102,9 +94,8 @@ class Loop:
             low, high = start + size * piece // pieces, start + size * (piece + 1) // pieces
             with nullcontext() if piece == mine[-1] else accelerator.no_sync(self.wrapped):
                 # A process left with no rows still runs one, at weight zero, since the others wait for its gradients.
-                loss = self._loss(order, low, max(high, low + 1), stage.part) * (
-                    (high - low) / size * accelerator.num_processes
-                )
+                weight = (high - low) / size * accelerator.num_processes
+                loss = weight * self._loss(order, low, max(high, low + 1), stage.part)
                 accelerator.backward(loss)
             losses.append(loss.detach())
         if stage.part != "all":
@@ -144,6 +135,13 @@ class Loop:
             validated = "" if accuracy is None else f", validation accuracy {accuracy:.2f}%"
             with tqdm.external_write_mode():
                 logger.info("Epoch %d of %d: loss %.3f%s", epoch, len(self.epochs), loss, validated)
+
+
+def _seed(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` also visits every kind of device that is not in use, which takes as long as a small step."""
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
 
 
 def _optimizer(model: VqaModel, recipe: Recipe) -> torch.optim.Optimizer:

@@ -1,9 +1,9 @@
 """Answering every row of a table or a dataset, into JSON Lines or a submission."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -18,12 +18,25 @@ from hf_vqa.models.processing import Row
 from hf_vqa.models.scores import above_threshold
 from hf_vqa.outputs import atomic_file
 from hf_vqa.scoring.official_files import expected_ids
-from hf_vqa.scoring.submissions import write_submission
+from hf_vqa.scoring.submissions import check_ids, write_submission
 from hf_vqa.training.evaluation import photos_for
 from hf_vqa.training.features import PHOTO_COLUMNS, located_rows
 from hf_vqa.training.inference import answer_rows
 
 Rows = Callable[[], Iterator[Row]]
+_OUR_OPENING = re.compile(  # of JSON Lines and of the two submissions, spaced as they are written here
+    rb'{"question_id":.*,"answer":.*,"score":|'
+    rb'\[\r?\n{"question_id": \d+, "answer": |\[\r?\n{"questionId": .*"prediction": '
+)
+
+
+def holds_other_work(out: Path) -> bool:
+    """Whether writing to `out` would destroy anything but earlier predictions."""
+    if not out.is_file():
+        return False
+    with out.open("rb") as file:
+        opening = file.read(2**13)
+    return bool(opening) and not _OUR_OPENING.match(opening)
 
 
 def question_source(source: str, split: str | None, images: Path | None) -> Rows:
@@ -53,12 +66,9 @@ def predict(
     """Writes one record for each row, in order, and returns their number. `out` appears only when it is complete."""
     if questions and not submission:
         raise InputError("--questions needs --submission")
-    if submission:  # a dry run finds missing, extra, repeated and mistyped ids before any work
-        with TemporaryDirectory() as scratch:
-            ids = ((row["question_id"], "") for row in rows())
-            write_submission(
-                Path(scratch, out.name), submission, ids, questions and expected_ids(questions, submission)
-            )
+    if submission:
+        ids = (row["question_id"] for row in rows())
+        check_ids(out, submission, ids, expected_ids(questions, submission) if questions else None)
     photos = photos_for(model, rows(), features)
     answered = answer_rows(model, processor, rows(), photos, top_k)
     if not processes().is_main_process:

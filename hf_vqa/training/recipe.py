@@ -1,6 +1,7 @@
 """A training run's options, from a YAML file and the command line. docs/training.md describes each."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -65,28 +66,38 @@ class Recipe(Struct, forbid_unknown_fields=True):
 
 def read_options(file: str | Path | None, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The file's options, then each `name=value`. A name that is not the loop's is a setting of the model."""
-    options: dict[str, Any] = {"settings": {}}
-    given: list[tuple[Any, Any]] = []
+    given: dict[str, Any] = {}
     if file:
         with open_text(Path(file)) as text:
-            loaded = _parse(text.read(), file) or {}
-        if not isinstance(loaded, dict) or not isinstance(settings := loaded.pop("settings", None) or {}, dict):
-            raise InputError(f"{file}: a recipe is a list of `name: value` lines, and so are its `settings`")
-        given += [*loaded.items(), *settings.items()]
+            given = _flattened(_parse(text.read(), file), file)
     for override in overrides:
         name, equals, value = override.partition("=")
         if not equals:
             raise InputError(f"--set {override}: write it as name=value")
-        given.append((name, _parse(value, f"--set {name}")))
-    for name, value in given:
-        name = str(name).strip().lower().replace("-", "_").replace(" ", "_")
-        (options if name in Recipe.__struct_fields__ else options["settings"])[name] = value
-    return options
+        given |= _flattened({name: _parse(value, f"--set {name}")}, f"--set {name}")
+    settings = {name: value for name, value in given.items() if name not in Recipe.__struct_fields__}
+    return {name: value for name, value in given.items() if name not in settings} | {"settings": settings}
+
+
+def _flattened(options: Any, source: object) -> dict[str, Any]:
+    """Names in their plain spelling, with those under `settings` beside the rest."""
+    if not isinstance(options, dict | None):
+        raise InputError(f"{source}: a recipe is a list of `name: value` lines, and so are its `settings`")
+    flat: dict[str, Any] = {}
+    for written, value in (options or {}).items():
+        name = re.sub(r"[-\s]", "_", str(written).strip().lower())
+        found = _flattened(value, source) if name == "settings" else {name: value}
+        if twice := found.keys() & flat.keys():
+            raise InputError(f"{source}: {min(twice)} is given twice")
+        flat |= found
+    return flat
 
 
 def make_recipe(options: Mapping[str, Any], model_defaults: Mapping[str, Any]) -> Recipe:
+    if options.get("stages") and (overruled := [name for name in ("epochs", "learning_rate") if options.get(name)]):
+        raise InputError(f"bad recipe: each of the stages has its own {overruled[0]}. Change them, or set stages=[].")
     try:
-        return msgspec.convert({**model_defaults, **options}, Recipe, strict=False)  # YAML reads 5e-5 as text
+        return msgspec.convert({**model_defaults, **options}, Recipe, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"bad recipe: {str(error).replace('$.', '')}") from None
 
@@ -100,6 +111,10 @@ class _Loader(yaml.SafeLoader):
             if key.value in names[:at]:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
         return mapping
+
+
+# YAML 1.1 reads 5e-5 as text.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"^[\d.]+[eE][-+]?\d+$"), list(".0123456789"))
 
 
 def _parse(text: str, source: object) -> Any:

@@ -1,8 +1,8 @@
-"""The rows that a run learns from: several datasets' train splits, and what their scene graphs add."""
+"""The rows that a run learns from: a dataset's train split, and what its scene graphs add."""
 
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -49,9 +49,3 @@ class TrainingSource:
             derived = derive_questions(unpack(packed), self._photos_showing, rng)
             for row in rng.sample(derived, min(len(derived), int(self._per_graph + rng.random()))):
                 yield row | {"image": self._images[image_id], "photo_root": root and str(root)}
-
-
-def validation_rows(datasets: Sequence[PreparedDataset]) -> Iterator[dict[str, Any]]:
-    for dataset in datasets:
-        if "validation" in dataset.splits:
-            yield from (row for row in located_rows(dataset, "validation") if row["answer"] is not None)

@@ -34,22 +34,22 @@ def file_stamp(path: str | Path) -> str | None:
 def file_digests(paths: Sequence[Path], cache: Path) -> list[str | OSError]:
     """The digest of each file, or the error that reading it gave."""
     cache.mkdir(parents=True, exist_ok=True)
-    digests: list[str | OSError] = []
+    digests: dict[Path, str | OSError] = {}
     learnt = []
     try:
         with closing(sqlite3.connect(cache / "digests.sqlite", timeout=120)) as database:
             database.execute("CREATE TABLE IF NOT EXISTS digests (stamp TEXT PRIMARY KEY, digest TEXT)")
-            for path in paths:
+            for path in dict.fromkeys(paths):
                 try:
                     stamp = file_stamp(path)
                     known = database.execute("SELECT digest FROM digests WHERE stamp = ?", (stamp,)).fetchone()
-                    digests.append(known[0] if known else file_digest(path))
+                    digests[path] = known[0] if known else file_digest(path)
                     if stamp and not known:
-                        learnt.append((stamp, digests[-1]))
+                        learnt.append((stamp, digests[path]))
                 except OSError as error:
-                    digests.append(error)
+                    digests[path] = error
             with database:
                 database.executemany("INSERT OR REPLACE INTO digests VALUES (?, ?)", learnt)
     except sqlite3.Error as error:
-        raise OSError(f"{cache / 'digests.sqlite'}: {error}") from None
-    return digests
+        raise OSError(f"{cache / 'digests.sqlite'}: {error}. This file only saves time, and may be deleted.") from None
+    return [digests[path] for path in paths]

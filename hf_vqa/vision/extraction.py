@@ -15,7 +15,7 @@ from tqdm import tqdm
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.hardware import processes
 from hf_vqa.vision.backbones import load_backbone
-from hf_vqa.vision.digests import cache_folder, file_digests
+from hf_vqa.vision.digests import cache_folder, file_digest, file_digests
 from hf_vqa.vision.photos import photo_pixels
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore
@@ -43,17 +43,17 @@ def extract(views: Sequence[View], store: FeatureStore) -> list[str]:
     are reported before any work; damaged ones after it, with the rest stored. Under `accelerate launch` every process
     calls this, and each encodes a share.
     """
-    keys, problems = [], Problems("photos")
+    keys, problems, unreadable = [], Problems("photos"), {}
     missing: dict[str, dict[str, View]] = defaultdict(dict)
     for view, digest in zip(views, file_digests([view.path for view in views], cache_folder()), strict=True):
         if isinstance(digest, OSError):
-            problems.add(
-                f"{view.path}: {'no such photo' if isinstance(digest, FileNotFoundError) else digest.strerror}"
-            )
+            unreadable[view.path] = "no such photo" if isinstance(digest, FileNotFoundError) else digest.strerror
             continue
         keys.append(digest if view.box is None else f"{digest}@{','.join(f'{edge:.4f}' for edge in view.box)}")
         if keys[-1] not in store:
             missing[digest][keys[-1]] = view
+    for path, cause in unreadable.items():
+        problems.add(f"{path}: {cause}")
     problems.raise_if_any("If the photos have moved, give their folder with --images.")
     state = processes()
     share = [
@@ -77,11 +77,15 @@ def _encode(
     batch_size = backbone.batch_size(device)
 
     def decode(wanted: dict[str, View]) -> np.ndarray | None:
+        key, view = next(iter(wanted.items()))
         try:
-            return photo_pixels(next(iter(wanted.values())).path, backbone.side)[0]
+            pixels = photo_pixels(view.path, backbone.side)[0]
+            if key.startswith(file_digest(view.path)):  # hours may have passed since the key was made
+                return pixels
+            damaged.append(f"{view.path}: changed while the photos were being encoded")
         except InputError as error:
             damaged.append(str(error))
-            return None
+        return None
 
     with ThreadPoolExecutor() as pool, tqdm(total=len(photos), desc="Encoding photos", unit="photo") as progress:
         upcoming = pool.map(decode, photos[:batch_size])

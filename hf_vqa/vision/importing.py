@@ -6,7 +6,6 @@ from pathlib import Path
 
 import torch
 import xxhash
-from PIL import Image
 from tqdm import tqdm
 
 from hf_vqa.data.manifest import MANIFEST_FILE
@@ -17,14 +16,16 @@ from hf_vqa.vision.extraction import View
 from hf_vqa.vision.spec import IMPORTED, FeatureSpec
 from hf_vqa.vision.store import MANIFEST, Entry, FeatureStore
 
+PHOTO_ENDINGS = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+
 
 def views_in(source: str, images: Path | None = None) -> list[View]:
     path = Path(source)
     if path.is_file():
         return [View(path)]
     if path.is_dir() and not (path / MANIFEST_FILE).exists():
-        endings = {ending for ending, kind in Image.registered_extensions().items() if kind in Image.OPEN} - {".h5"}
-        views = [View(file) for file in sorted(path.rglob("[!.]*")) if file.suffix.lower() in endings]
+        files = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in PHOTO_ENDINGS and file.is_file())
+        views = [View(file) for file in files if not any(part[0] == "." for part in file.relative_to(path).parts)]
     else:
         dataset = PreparedDataset.open(source, images)
         rows = (row for split in dataset.splits for row in dataset.rows(split, ["image", "box"]))

@@ -33,7 +33,7 @@ def load_photo(photo: Photo, at_least: int | None = None) -> tuple[Image.Image, 
         raise InputError(f"{name}: has more than the limit of {MAX_PIXELS:,} pixels") from None
     except InputError:
         raise
-    except (OSError, SyntaxError, ValueError) as error:
+    except Exception as error:  # Pillow's decoders raise errors of many kinds on damaged files
         raise InputError(f"{name}: cannot be read as a photo ({error})") from None
 
 
@@ -43,14 +43,18 @@ def _decode(image: Image.Image, name: str, at_least: int | None) -> tuple[Image.
         raise InputError(f"{name}: has {width * height:,} pixels, and the limit is {MAX_PIXELS:,}")
     if at_least:
         image.draft("RGB", (at_least, at_least))
-    if image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
-        width, height = height, width
-    return _to_rgb(ImageOps.exif_transpose(image)), (width, height)
+    is_reduced = image.size != (width, height)
+    upright = _to_rgb(ImageOps.exif_transpose(image))
+    if not is_reduced:  # Pillow turns a TIFF itself, so its orientation cannot be trusted to swap the sides
+        return upright, upright.size
+    return upright, (height, width) if image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS else (width, height)
 
 
 def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit values to white
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if image.mode[0] in "IF":  # Pillow would clip 16-bit values to white, and fractions to black
+        values = np.nan_to_num(np.asarray(image, np.float32))
+        white = next((top for top in (1, 255) if image.mode in "IF" and values.max() <= top), 65535)
+        image = Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -17,7 +17,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from hf_vqa.errors import InputError, check_format_version
-from hf_vqa.outputs import atomic_file
+from hf_vqa.outputs import atomic_file, recover
 from hf_vqa.vision.spec import FeatureSpec
 
 FORMAT_VERSION = 1
@@ -37,7 +37,7 @@ class FeatureStore:
             manifest = json.loads((self.folder / MANIFEST).read_text(encoding="utf-8"))
             check_format_version(self.folder, manifest.get("format_version"), FORMAT_VERSION)
             self.spec = FeatureSpec(**manifest["made_with"])
-        except (OSError, json.JSONDecodeError, KeyError):
+        except (OSError, json.JSONDecodeError, UnicodeError, AttributeError, KeyError, TypeError):
             raise InputError(f"{self.folder}: is not a feature store (it has no readable {MANIFEST})") from None
         self._shards: dict[str, tuple[Tensor, Tensor]] = {}
         self._places: dict[str, tuple[str, int, int]] = {}  # key to shard, first row, end row
@@ -53,6 +53,7 @@ class FeatureStore:
                 raise InputError(f"{folder}: holds other files. Name a new folder for the feature store.")
             with atomic_file(folder / MANIFEST) as partial:
                 partial.write_text(json.dumps({"format_version": FORMAT_VERSION, "made_with": asdict(spec)}, indent=2))
+        recover(folder)
         store = cls(folder)
         if store.spec != spec:
             raise InputError(f"{folder}: holds features made with {store.spec}, but {spec} is needed")
@@ -60,14 +61,14 @@ class FeatureStore:
 
     def refresh(self) -> None:
         """Takes in the shards written since the store was opened."""
-        for path in sorted(self.folder.glob("*.safetensors")):  # oldest first, so a later import of a key wins
+        for path in sorted(self.folder.glob("[!.]*.safetensors")):  # oldest first
             if path.name in self._shards:
                 continue
             try:
                 with safe_open(path, "pt") as shard:
                     keys, offsets = json.loads(shard.metadata()["keys"]), shard.get_tensor("offsets").tolist()
                     self._shards[path.name] = shard.get_tensor("features"), shard.get_tensor("boxes")
-            except SafetensorError as error:
+            except (SafetensorError, KeyError, TypeError) as error:
                 raise InputError(f"{path}: is damaged ({error}). Delete it, and it will be made again.") from None
             self._places.update((key, (path.name, offsets[at], offsets[at + 1])) for at, key in enumerate(keys))
 

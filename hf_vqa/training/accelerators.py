@@ -1,0 +1,48 @@
+"""Setting Accelerate up for a recipe."""
+
+import os
+from pathlib import Path
+
+import msgspec
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.state import AcceleratorState
+
+from hf_vqa.errors import InputError
+from hf_vqa.hardware import fast_precision, processes
+from hf_vqa.training.recipe import Recipe
+
+
+def make_accelerator(recipe: Recipe, logs: Path) -> Accelerator:
+    device = processes().device
+    precision = recipe.precision.replace("fp32", "no")
+    if precision == "auto":
+        launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+        precision = fast_precision(device) if launched == "no" else launched
+    if precision == "fp16" and device.type == "cpu":
+        raise InputError("precision fp16 needs a GPU. On a CPU, use bf16 or fp32.")
+    AcceleratorState._reset_state()  # or else a process could only ever train at its first run's precision
+    try:
+        accelerator = Accelerator(
+            cpu=device.type == "cpu",
+            mixed_precision=precision,
+            log_with=recipe.trackers or None,
+            project_dir=logs,
+            kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
+        )
+    except ValueError as error:
+        raise InputError(f"bad recipe: {error}") from None
+    if len(accelerator.log_with) < len(recipe.trackers):
+        raise InputError(f"bad recipe: not all of the trackers {', '.join(recipe.trackers)} are installed")
+    return accelerator
+
+
+def start_trackers(accelerator: Accelerator, recipe: Recipe) -> None:
+    accelerator.init_trackers("hf_vqa", {name: str(value) for name, value in msgspec.to_builtins(recipe).items()})
+
+
+def describe_hardware(accelerator: Accelerator) -> str:
+    kind = accelerator.device.type
+    device = torch.cuda.get_device_name() if kind == "cuda" else kind.upper()
+    precision = accelerator.mixed_precision.replace("no", "fp32")
+    return f"{accelerator.num_processes} x {device}, {precision}, torch {torch.__version__}"
