@@ -1,8 +1,11 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tests import tiny
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", GRADIO_ANALYTICS_ENABLED="False")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -23,3 +26,62 @@ def private_caches(tmp_path_factory):
     """Keeps features and loaded datasets out of the user's own caches."""
     os.environ["HF_VQA_CACHE"] = str(tmp_path_factory.mktemp("features"))
     os.environ["HF_DATASETS_CACHE"] = str(tmp_path_factory.mktemp("datasets"))
+
+
+@pytest.fixture(scope="session")
+def drawn(tmp_path_factory):
+    """A prepared drawn world of 210 photos. Like every fixture below it is shared, so copy it before changing it."""
+    return _prepared_drawn(tmp_path_factory, 210)
+
+
+@pytest.fixture(scope="session")
+def few_drawn(tmp_path_factory):
+    """Fourteen photos, for tests in which nothing needs to be learnt."""
+    return _prepared_drawn(tmp_path_factory, 14)
+
+
+def _prepared_drawn(tmp_path_factory, photos):
+    folder = tmp_path_factory.mktemp("data") / "drawn"
+    assert tiny.run("prepare", "drawn", "--photos", photos, "--out", folder) == 0
+    return folder
+
+
+@pytest.fixture(scope="session")
+def few_hvqr(tmp_path_factory):
+    """A small dataset with layouts, facts and scene graphs."""
+    from tests.official_files import write_hvqr
+
+    folder = tmp_path_factory.mktemp("data")
+    write_hvqr(folder / "raw")
+    assert tiny.run("prepare", "hvqr", folder / "raw", "--out", folder / "hvqr") == 0
+    return folder / "hvqr"
+
+
+@pytest.fixture(scope="session")
+def drawn_dag(drawn, tmp_path_factory):
+    """The folder of a DAG that has learnt the drawn world from the pixel backbone."""
+    out = tmp_path_factory.mktemp("models") / "drawn-dag"
+    return tiny.train(drawn, out, epochs=8, hidden_size=64, word_size=32, candidate_size=32, learning_rate=0.005)
+
+
+@pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    """A backbone folder with random image and text towers."""
+    return tiny.write_network(tmp_path_factory.mktemp("backbones") / "tiny-siglip", "siglip")
+
+
+@pytest.fixture(scope="session")
+def data_for(few_drawn, few_hvqr):
+    """From a model's name to a small dataset that it can learn from."""
+    return lambda name: few_hvqr if name == "kmnet" else few_drawn
+
+
+@pytest.fixture(scope="session")
+def tiny_model(data_for, tiny_siglip, tmp_path_factory):
+    """From a model's name to the folder of one trained for a few steps, anchored to `tiny_siglip`."""
+
+    @cache
+    def trained(name):
+        return tiny.train(data_for(name), tmp_path_factory.mktemp("models") / name, model=name, backbone=tiny_siglip)
+
+    return trained
