@@ -32,6 +32,10 @@ class FlatModel(ClassifierModel):
     # A flat output layer learns rare answers slowly.
     training_defaults: ClassVar[dict[str, Any]] = ClassifierModel.training_defaults | {"min_steps": 1500}
 
+    @property
+    def slot_bias(self) -> Tensor:
+        return self.slot_output.bias
+
     def read(
         self, features: Tensor, mask: Tensor, layout: PhotoLayout, question: Question
     ) -> tuple[Tensor, Tensor | None]:

@@ -1,6 +1,7 @@
 """Sizing a classifier for its training data: the label space, the vocabulary and the words' first vectors."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import torch
@@ -24,7 +25,7 @@ TEXT_ONLY_ANSWER_COUNT = 5  # an answer that comes with no photo must be this fr
 
 class Survey(NamedTuple):
     words: list[str]
-    answers: list[str]
+    answers: dict[str, int]  # each with its number of uses
 
 
 def survey(corpus: Corpus, config: ClassifierConfig) -> Survey:
@@ -39,10 +40,10 @@ def survey(corpus: Corpus, config: ClassifierConfig) -> Survey:
     answers = [answer for answer, count in seen.most_common() if count >= floor]
     answers += [answer for answer, count in heard.most_common() if count >= TEXT_ONLY_ANSWER_COUNT]
     words = [word for word, _ in count_words(chunks).most_common(MAX_WORDS)]
-    return Survey(words, list(dict.fromkeys(answers))[: config.max_answers])
+    return Survey(words, {answer: seen[answer] or 1 for answer in list(dict.fromkeys(answers))[: config.max_answers]})
 
 
-def choose_label_space(answers: list[str], config: ClassifierConfig, corpus: Corpus) -> LabelSpace:
+def choose_label_space(answers: Collection[str], config: ClassifierConfig, corpus: Corpus) -> LabelSpace:
     """A file that the user names is kept whole. The dataset's own groups are cut down to the training answers."""
     if config.label_space:
         base = curated_label_space() if config.label_space == "curated" else LabelSpace.load(config.label_space)

@@ -21,6 +21,7 @@ class ClassifierConfig(VqaConfig):
         text_config: That model's configuration.
         hidden_size: Width of the question's encoding and of the layers after it.
         dropout: Drop rate in the hidden layers.
+        answer_prior: Each answer's bias starts at this times the logarithm of its count.
         min_answer_count: Rarer training answers stay out of the label space. By default it grows with the data.
         max_answers: Keeps only this many of the most frequent answers.
         label_space: A label space file whose groups are used, "curated" for all the shipped concepts, or none for the
@@ -36,6 +37,7 @@ class ClassifierConfig(VqaConfig):
     text_config: dict | None = None
     hidden_size: int = 256
     dropout: float | int = 0.3
+    answer_prior: float | int = 0.8
     min_answer_count: int | None = None
     max_answers: int = 10_000
     label_space: str | None = None

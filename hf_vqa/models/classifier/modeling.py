@@ -40,6 +40,11 @@ class ClassifierModel(VqaModel):
         self.centring = Centring(config.feature_size)
         self.question_encoder = QuestionEncoder(config, bidirectional)
 
+    @property
+    def slot_bias(self) -> Tensor:
+        """(slots,) the output layer's bias."""
+        raise NotImplementedError
+
     @classmethod
     def for_corpus(cls, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[Self, ClassifierProcessor]:
         measured = dict.fromkeys(["group_names", "group_sizes", "text_config"]) | {"vocab_size": 2}
@@ -71,6 +76,8 @@ class ClassifierModel(VqaModel):
         model.centring.fit(corpus.region_sample)
         encoder = model.question_encoder
         with torch.no_grad():
+            counts = torch.tensor([found.answers.get(concept, 0) for _, concept in model.slots])
+            model.slot_bias.copy_(config.answer_prior * (counts + 0.5).log())
             if pretrained is not None:
                 encoder.pretrained.load_state_dict(pretrained.state_dict(), strict=False)  # less its pooler
             elif vectors is not None:

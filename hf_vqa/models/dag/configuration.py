@@ -27,7 +27,7 @@ class DagConfig(ClassifierConfig):
         group_loss_weight: Lambda, in the paper's objective.
         grounding_loss_weight: Weight of attending to a row's `target_box`, where it has one.
         question_shortcut: Lets the question reach the group scores and the recognizers beside eq. 7's product.
-        feature_dropout: Drop rate on the grounded feature.
+        feature_dropout: Drop rate on the regions' features.
         given_group: Reads the group from each row instead of predicting it: the concept recognition task.
     """
 
@@ -44,7 +44,7 @@ class DagConfig(ClassifierConfig):
     group_loss_weight: float | int = 0.1
     grounding_loss_weight: float | int = 0.2
     question_shortcut: bool = True
-    feature_dropout: float | int = 0.1
+    feature_dropout: float | int = 0.4
     given_group: bool = False
 
     def validate_choices(self) -> None:

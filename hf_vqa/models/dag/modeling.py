@@ -13,12 +13,13 @@ from hf_vqa.errors import InputError
 from hf_vqa.models.base import VqaOutput
 from hf_vqa.models.classifier.modeling import IMPOSSIBLE, ClassifierModel
 from hf_vqa.models.dag import losses
+from hf_vqa.models.dag.anchoring import ConceptAnchors
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.dag.diagnosis import diagnose
 from hf_vqa.models.dag.grounding import MacAttention, SoftAttention, WordMatching
-from hf_vqa.models.dag.recognizers import DynamicConceptRecognizer, FlatRecognizer, GroupValues
+from hf_vqa.models.dag.recognizers import DynamicConceptRecognizer, FlatRecognizer
 from hf_vqa.models.dag.tasks import SlotTable, Tasks
-from hf_vqa.models.layers.photos import PhotoLayout, masked_softmax
+from hf_vqa.models.layers.photos import PhotoLayout, SharedDropout, masked_softmax
 from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
 from hf_vqa.models.processing import Row
@@ -26,7 +27,6 @@ from hf_vqa.scoring.normalisation import canonical_answer
 from hf_vqa.vision.regions import Regions
 
 RANKED_GROUPS = 8  # the joint ranking looks inside this many of the likeliest groups
-ANCHOR_SCALE = 12  # a cosine's first weight in a concept's logit; each group then learns its own
 NEWCOMER_SHARPNESS = 10
 
 
@@ -35,7 +35,7 @@ class Grounded(NamedTuple):
 
     visual: Tensor
     fused: Tensor
-    anchor_query: Tensor | None
+    name_fits: Tensor | None
 
 
 class DagModel(ClassifierModel):
@@ -56,10 +56,10 @@ class DagModel(ClassifierModel):
         )
         self.yes_no = nn.Sequential(nn.Linear(fused_size, hidden), nn.Tanh(), nn.Linear(hidden, 2))
         self.dropout, self.feature_dropout = nn.Dropout(config.dropout), nn.Dropout(config.feature_dropout)
+        self.region_dropout = SharedDropout(config.feature_dropout)
         if config.is_anchored:
             self.matching = WordMatching(config)
-            self.slot_anchors = nn.Buffer(torch.zeros(len(self.slots), config.feature_size))
-            self.anchor_scales = GroupValues(groups, 1)
+            self.anchoring = ConceptAnchors(config, fused_size, groups)
         self.post_init()
 
     def forward(
@@ -93,27 +93,35 @@ class DagModel(ClassifierModel):
         features, mask = self.centring(region_features, INPUT_LENGTH), layout.per_question(region_mask)
         question = self.question_encoder(input_ids, new_word_anchors)
 
-        scores = self.grounding(features, region_boxes, mask, layout, question)
+        scores = self.grounding(self.region_dropout(features), region_boxes, mask, layout, question)
         if question.anchors is not None:
             matches = self.matching.matches(question.anchors, features, layout)
             scores = scores + self.matching.attention_scores(matches, question)
         attention = masked_softmax(scores, mask)  # eq. 5
         visual = layout.matmul(attention, features)  # eq. 6
 
-        anchor_query = None if question.anchors is None else functional.normalize(visual, dim=-1, eps=1e-4)
-        visual = self.feature_dropout(visual)
-        fused = self.fuse_regions(visual).relu() * self.fuse_question(question.summary).relu()  # eq. 7
+        dropped = self.feature_dropout(visual)
+        fused = self.fuse_regions(dropped).relu() * self.fuse_question(question.summary).relu()  # eq. 7
         if question.anchors is not None:
             fused = fused + self.matching.evidence(matches, question, attention, mask)
-            if self.config.recognizer_sees_question:
-                anchor_query = anchor_query + self.matching.mentioned(question, question.anchors)
         fused = self.dropout(fused)
         if self.config.question_shortcut:
             fused = torch.cat([fused, question.summary], -1)
-        normalise = functional.logsigmoid if self.config.objective == "paper" else lambda x: x.log_softmax(-1)
-        group_logits = normalise(self.group_output(fused).float())  # eq. 8
 
-        grounded = Grounded(visual, fused, anchor_query)
+        group_logits, name_fits = self.group_output(fused).float(), None
+        if question.anchors is not None:
+            query = functional.normalize(visual, dim=-1, eps=1e-4)
+            if self.config.recognizer_sees_question:
+                query = query + self.matching.mentioned(question, question.anchors)
+            name_fits = self.anchoring(query, self.dropout(fused))
+            in_sight = self.anchoring.group_logits(
+                name_fits, self.slot_bias, on_device(self.table.group_of, self.device)
+            )
+            group_logits = group_logits + in_sight * on_device(self.table.is_visual, self.device)
+        is_paper = self.config.objective == "paper"
+        group_logits = functional.logsigmoid(group_logits) if is_paper else group_logits.log_softmax(-1)  # eq. 8
+
+        grounded = Grounded(dropped, fused, name_fits)
         if labels is None:
             logits = self._rank(grounded, group_logits, groups, top_k)
             group = on_device(self.table.group_of, self.device)[logits.argmax(-1)]
@@ -135,10 +143,10 @@ class DagModel(ClassifierModel):
             questions, rows, groups = (on_device(index, device) for index in (distinct, rows, visual_groups))
             inputs = grounded.fused if self.config.recognizer_sees_question else grounded.visual
             logits = self.recognizer(inputs.index_select(0, questions), rows, groups).float()
-            if grounded.anchor_query is not None:
-                cosines = grounded.anchor_query.index_select(0, questions) @ self.slot_anchors.T
-                scales = ANCHOR_SCALE * (5 * self.anchor_scales(groups)).exp()
-                logits = torch.addcmul(logits, scales, cosines.index_select(0, rows))
+            if grounded.name_fits is not None:
+                logits = logits + self.anchoring.concept_logits(
+                    grounded.name_fits.index_select(0, questions[rows]), groups
+                )
             if self.config.recognizer == "multi-label":
                 results.append(functional.logsigmoid(logits - np.log(slots)))  # starts each concept at its fair share
             elif self.config.recognizer == "single-label":
@@ -211,10 +219,14 @@ class DagModel(ClassifierModel):
             + concept_weight * concept_loss
         )
 
+    @property
+    def slot_bias(self) -> Tensor:
+        return self.recognizer.slot_output.bias
+
     def parts(self) -> dict[str, list[nn.Parameter]]:
         parts: dict[str, list[nn.Parameter]] = {"all": list(self.parameters()), "groups": [], "recognizer": []}
         for name, parameter in self.named_parameters():
-            parts["recognizer" if name.startswith(("recognizer", "yes_no", "anchor_scales")) else "groups"].append(
+            parts["recognizer" if name.startswith(("recognizer", "yes_no", "anchoring.scales")) else "groups"].append(
                 parameter
             )
         return parts
@@ -236,7 +248,7 @@ class DagModel(ClassifierModel):
     def _anchor(self, tokenizer: Any, words: list[str]) -> None:
         super()._anchor(tokenizer, words)
         if self.config.is_anchored:
-            self.slot_anchors.copy_(self.anchors_of([concept for _, concept in self.slots]))
+            self.anchoring.slot_anchors.copy_(self.anchors_of([concept for _, concept in self.slots]))
 
     @torch.no_grad()
     def with_concepts(self, concepts: Mapping[str, Sequence[str]]) -> Self:
@@ -255,8 +267,10 @@ class DagModel(ClassifierModel):
             if (name, concept) not in known:
                 # A newcomer borrows the learnt weights of the rivals that it resembles, and its anchor decides.
                 rivals = [slot for slot, rival in enumerate(model.slots) if rival[0] == name and rival in known]
-                model.slot_anchors[at] = self.anchors_of([concept])[0]
-                likeness = (NEWCOMER_SHARPNESS * model.slot_anchors[rivals] @ model.slot_anchors[at]).softmax(0)
+                model.anchoring.slot_anchors[at] = self.anchors_of([concept])[0]
+                likeness = (
+                    NEWCOMER_SHARPNESS * model.anchoring.slot_anchors[rivals] @ model.anchoring.slot_anchors[at]
+                ).softmax(0)
                 output.weight[at] = likeness @ output.weight[rivals]
                 output.bias[at] = likeness @ output.bias[rivals]
         return model

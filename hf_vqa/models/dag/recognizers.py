@@ -11,15 +11,15 @@ from hf_vqa.models.dag.configuration import DagConfig
 SHARING_GAIN = 10  # R has few gradients per group, so its logits move this much faster
 
 
-class SlotOutput(nn.Linear):
-    """Starts from zero, so that a concept which training never saw is judged by its anchor alone."""
+class ZeroLinear(nn.Linear):
+    """Starts from zero, and so adds only what training teaches it: an unseen concept is left to its anchor."""
 
     def reset_parameters(self) -> None:
         nn.init.zeros_(self.weight)
         nn.init.zeros_(self.bias)
 
 
-class GroupValues(nn.Embedding):
+class ZeroEmbedding(nn.Embedding):
     def reset_parameters(self) -> None:
         nn.init.zeros_(self.weight)
 
@@ -29,9 +29,9 @@ class DynamicConceptRecognizer(nn.Module):
         super().__init__()
         self.count = config.candidates if config.recognizer == "shared" else groups
         self.candidates = nn.Linear(inputs, self.count * config.candidate_size)
-        self.sharing = GroupValues(groups, self.count) if config.recognizer == "shared" else None
+        self.sharing = ZeroEmbedding(groups, self.count) if config.recognizer == "shared" else None
         self.dropout = nn.Dropout(config.dropout)
-        self.slot_output = SlotOutput(config.candidate_size, len(config.id2label))
+        self.slot_output = ZeroLinear(config.candidate_size, len(config.id2label))
 
     def sharing_weights(self) -> Tensor:
         """R, (groups, candidates). Each row sums to one."""
@@ -53,7 +53,7 @@ class FlatRecognizer(nn.Module):
         self.group_embedding = nn.Embedding(groups, 10)
         width = 2 * config.hidden_size
         self.hidden = nn.Sequential(nn.Linear(inputs + 10, width), nn.Tanh(), nn.Dropout(config.dropout))
-        self.slot_output = SlotOutput(width, len(config.id2label))
+        self.slot_output = ZeroLinear(width, len(config.id2label))
 
     def forward(self, features: Tensor, rows: Tensor, groups: Tensor) -> Tensor:
         return self.slot_output(self.hidden(torch.cat([features[rows], self.group_embedding(groups)], -1)))

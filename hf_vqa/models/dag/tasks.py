@@ -28,6 +28,7 @@ class SlotTable:
         self.group_of = np.repeat(np.arange(len(self.sizes)), self.sizes)
         self.group_ids = {name: at for at, name in enumerate(space.groups)}
         self.yes_no = self.group_ids.get(YES_NO_GROUP, -1)
+        self.is_visual = np.arange(len(self.sizes)) != self.yes_no
         concepts = [concept for of_group in space.groups.values() for concept in of_group]
         slots_of: dict[str, list[int]] = {}
         for slot, concept in enumerate(concepts):

@@ -53,5 +53,12 @@ class Centring(nn.Module):
         return centred.mul_(length / centred.norm(dim=-1, keepdim=True).clamp(min=1e-6)).to(self.mean.dtype)
 
 
+class SharedDropout(nn.Dropout):
+    """Drops the same features from all of a photo's regions. A mask for each region costs more than its layer."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features * super().forward(torch.ones_like(features[:, :1])) if self.training and self.p else features
+
+
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
     return scores.float().masked_fill(~mask, torch.finfo(torch.float32).min).softmax(-1).to(scores.dtype)

@@ -2,12 +2,14 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.rnn import pack_padded_sequence
+from torch.nn import functional
 from transformers import AutoConfig, AutoModel
 
 from hf_vqa.models.layers.photos import Centring
+from hf_vqa.models.layers.recurrence import read_packed, read_prefixes
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
 
 INPUT_LENGTH = 16.0  # unit vectors are stretched to this before a linear layer, so that it learns at the usual rate
@@ -15,7 +17,7 @@ INPUT_LENGTH = 16.0  # unit vectors are stretched to this before a linear layer,
 
 class Question(NamedTuple):
     summary: Tensor  # (questions, hidden)
-    words: Tensor  # (questions, words, hidden)
+    words: Tensor  # (questions, words, hidden); padding holds any values
     mask: Tensor  # (questions, words)
     anchors: Tensor | None  # (questions, words, features): the words in the regions' space
 
@@ -44,30 +46,27 @@ class QuestionEncoder(nn.Module):
 
     def forward(self, input_ids: Array, new_word_anchors: Tensor | None = None) -> Question:
         """`input_ids` is (questions, words), padded with 0. Ids past the vocabulary index `new_word_anchors`."""
-        lengths = torch.from_numpy((on_host(input_ids) != 0).sum(1))
-        ids = on_device(input_ids, next(self.parameters()).device)
-        mask, known_ids = ids != 0, ids.where(ids < self.vocab_size, 1)
-        anchors = None
+        device, ids = next(self.parameters()).device, on_host(input_ids)
+        distinct, word_at = np.unique(
+            ids, return_inverse=True
+        )  # a batch has few distinct words; each is embedded once
+        is_new = distinct >= self.vocab_size
+        known = on_device(np.where(is_new, 1, distinct), device)
+        places, mask = on_device(word_at.reshape(ids.shape), device), on_device(ids != 0, device)
+        table = anchors = None
         if self.is_anchored:
-            anchors = self.anchors[known_ids]
-            if new_word_anchors is not None:
-                is_new = ids >= self.vocab_size
-                anchors[is_new] = self.centring(new_word_anchors)[ids[is_new] - self.vocab_size]
+            table = self.anchors[known]
+            if new_word_anchors is not None and is_new.any():
+                table[-is_new.sum() :] = self.centring(new_word_anchors[distinct[is_new] - self.vocab_size])
+            anchors = functional.embedding(places, table)
         if self.pretrained is not None:
-            words = (
-                self.projection(self.pretrained(known_ids, attention_mask=mask).last_hidden_state) * mask[..., None]
-            )
+            words = self.projection(self.pretrained(known[places], mask).last_hidden_state) * mask[..., None]
             return Question(self.dropout(words.sum(1) / mask.sum(1, keepdim=True)), words, mask, anchors)
-
-        # The packed order is worked out on the host, and padding is never embedded.
-        order = pack_padded_sequence(torch.arange(ids.numel()).view(ids.shape), lengths, True, enforce_sorted=False)
-        positions = on_device(order.data, ids.device)
-        embedded = self.embedding(known_ids.flatten()[positions])
-        if anchors is not None:
-            embedded = embedded + self.projection(self.dropout(anchors.flatten(0, 1)[positions] * INPUT_LENGTH))
-        states, last = self.recurrence(nn.utils.rnn.PackedSequence(embedded, order.batch_sizes))
-        last = torch.cat([*last[0]], -1) if isinstance(last, tuple) else last[0]
-        read = states.data + embedded if embedded.shape == states.data.shape else states.data
-        words = read.new_zeros(ids.numel(), read.shape[-1]).index_copy(0, positions, read).view(*ids.shape, -1)
-        summary = last.index_select(0, on_device(order.unsorted_indices, ids.device))  # type: ignore[arg-type]
+        embedded = self.embedding(known)
+        if table is not None:
+            embedded = embedded + self.projection(table * INPUT_LENGTH)
+        read = read_prefixes if device.type == "cpu" and isinstance(self.recurrence, nn.GRU) else read_packed
+        words, summary = read(self.recurrence, embedded, word_at.reshape(ids.shape), (ids != 0).sum(1))
+        if embedded.shape[-1] == words.shape[-1] and self.is_anchored:
+            words = words + functional.embedding(places, embedded)
         return Question(self.dropout(summary), words, mask, anchors)
