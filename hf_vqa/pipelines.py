@@ -115,6 +115,10 @@ class VqaPipeline(Pipeline):
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
 
+    def push_to_hub(self, repo_id: str, *, private: bool | None = True, token: str | None = None) -> str:
+        """Uploads the model with its processor and card, and returns the repository's address."""
+        return self.model.push_to_hub(repo_id, private=private, token=token, processor=self.processor)
+
 
 def load_pipeline(
     model: str | Path, device: Any = None, revision: str | None = None, token: str | None = None, **options: Any

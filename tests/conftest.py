@@ -1,6 +1,7 @@
 import os
 from functools import cache
 from pathlib import Path
+from threading import Thread
 
 import pytest
 from hypothesis import settings
@@ -85,3 +86,20 @@ def tiny_model(data_for, tiny_siglip, tmp_path_factory):
         return tiny.train(data_for(name), tmp_path_factory.mktemp("models") / name, model=name, backbone=tiny_siglip)
 
     return trained
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    """A stand-in Hub on loopback, to which uploads go, with the user "me" logged in."""
+    from huggingface_hub import constants
+
+    from tests.stand_in_hub import WRITER, StandInHub
+
+    with StandInHub() as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(constants, "ENDPOINT", server.address)
+        monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)  # offline mode refuses loopback too
+        monkeypatch.setenv("HF_TOKEN", WRITER)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield server
+        server.shutdown()

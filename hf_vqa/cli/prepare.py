@@ -64,6 +64,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     if options.public and not options.push_to_hub:
         raise InputError("--public needs --push-to-hub REPO")
+    if options.push_to_hub:
+        from hf_vqa.hub import check_destination
+
+        check_destination(options.push_to_hub, "dataset", private=not options.public)
     dataset = _prepare(options)
     counts = ", ".join(f"{dataset.num_rows(split):,} {split}" for split in dataset.splits)
     print(f"Wrote {options.out}: {counts} questions.")

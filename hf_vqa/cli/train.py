@@ -35,6 +35,12 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("--public needs --push-to-hub REPO")
     given = {name: value for name in ("model", "backbone", "seed") if (value := getattr(options, name)) is not None}
     recipe = read_options(options.recipe, options.set) | given
+    if options.push_to_hub:
+        from hf_vqa.hub import check_backbone, check_destination
+
+        if (backbone := recipe.get("backbone")) and Path(str(backbone)).is_dir():
+            check_backbone(str(Path(backbone).resolve()))
+        check_destination(options.push_to_hub, "model", private=not options.public)
 
     from hf_vqa.hardware import processes
     from hf_vqa.training.run import train

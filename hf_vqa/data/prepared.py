@@ -16,6 +16,7 @@ from hf_vqa.data.manifest import (
     FACTS_FILE,
     LABEL_SPACE_FILE,
     MANIFEST_FILE,
+    PHOTOS_FOLDER,
     SCENE_GRAPHS_FILE,
     Manifest,
     split_file,
@@ -82,23 +83,15 @@ class PreparedDataset:
             relations = tuple(Relation(**relation) for relation in graph["relations"])
             yield SceneGraph(graph["image_id"], graph["width"], graph["height"], objects, relations)
 
-    def push_to_hub(self, repo_id: str, private: bool = True) -> str:
+    def push_to_hub(self, repo_id: str, private: bool = True, token: str | None = None) -> str:
         """Uploads the dataset in one commit and returns its address. Outside photos and their path stay here."""
-        from huggingface_hub import CommitOperationAdd, HfApi
+        from hf_vqa.hub import upload
 
         photos = self.manifest.photos
         public = msgspec.structs.replace(self.manifest, photos=photos if photos and not photos.absolute else None)
-        operations = [CommitOperationAdd(name, self.folder / name) for name in self.manifest.files]
-        operations.append(CommitOperationAdd(MANIFEST_FILE, public.encode()))
-        api = HfApi()
-        try:
-            repo = api.create_repo(repo_id, repo_type="dataset", private=private, exist_ok=True)
-            api.create_commit(repo.repo_id, operations, repo_type="dataset", commit_message="Upload the dataset")
-        except Exception as error:  # the Hub client's network, login and naming errors share no base class
-            raise InputError(
-                f"{repo_id}: the upload failed ({error}). The dataset is safe in {self.folder}."
-            ) from error
-        return str(repo)
+        files = {MANIFEST_FILE: public.encode(), **{name: self.folder / name for name in self.manifest.files}}
+        ours = (split_file("*"), FACTS_FILE, SCENE_GRAPHS_FILE, LABEL_SPACE_FILE, f"{PHOTOS_FOLDER}/*")
+        return upload(files, repo_id, "dataset", private, token, replacing=ours)
 
     def _known(self, split: str) -> str:
         if split_name(split) not in self.splits:

@@ -6,6 +6,8 @@ Axes are named the same throughout: photos, regions, features, questions, words,
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
+from shutil import copyfile
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,13 +15,15 @@ import torch
 from huggingface_hub.dataclasses import strict
 from huggingface_hub.errors import StrictDataclassError
 from torch import Tensor, nn
-from transformers import PreTrainedConfig, PreTrainedModel
-from transformers.utils import ModelOutput
+from transformers import AutoProcessor, PreTrainedConfig, PreTrainedModel
+from transformers.utils import ModelOutput, cached_file
 
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.errors import InputError, check_format_version
+from hf_vqa.hub import CARD, push_model
 from hf_vqa.knowledge.scene_graphs import SceneGraph
 from hf_vqa.models.processing import SHIM, TASK, Row, VqaProcessor
+from hf_vqa.pretrained import quietly
 from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.spec import FeatureSpec
 
@@ -159,6 +163,27 @@ class VqaModel(PreTrainedModel):
     def with_concepts(self, concepts: Mapping[str, Sequence[str]]) -> Self:
         """A copy that can also give these answers, with no training: `with_concepts({"color": ["teal"]})`."""
         raise InputError(f"concepts can be added only to a dag model, and this one is {self.config.model_type}")
+
+    def save_pretrained(self, save_directory: str | Path, *, push_to_hub: bool = False, **kwargs: Any) -> None:
+        if push_to_hub:  # the base class would publish it for all to see, and without its processor
+            raise InputError('to upload a model, call its push_to_hub("USER/NAME")')
+        super().save_pretrained(save_directory, **kwargs)
+
+    def push_to_hub(
+        self, repo_id: str, *, private: bool | None = True, token: str | None = None, processor: Any = None
+    ) -> str:
+        """Uploads a complete checkpoint. The card, and by default the processor, are those it was loaded with."""
+        source = self.name_or_path
+        if processor is None and source:
+            processor = AutoProcessor.from_pretrained(source, trust_remote_code=False, token=token)
+        if processor is None or len(processor.tokenizer) != self.config.vocab_size:
+            raise InputError("this model's own processor cannot be found, so give it to push_to_hub as processor=")
+        with TemporaryDirectory() as folder, quietly():
+            self.save_pretrained(folder)
+            processor.save_pretrained(folder)
+            if card := source and cached_file(source, CARD, token=token, _raise_exceptions_for_missing_entries=False):
+                copyfile(card, Path(folder, CARD))
+            return push_model(folder, repo_id, private is not False, token)
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
         """What a stage of training may be limited to. `forward` is told any part but "all"."""

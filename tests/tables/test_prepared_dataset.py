@@ -1,12 +1,10 @@
 import json
 import shutil
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
 
 from hf_vqa.data.prepared import PreparedDataset
-from hf_vqa.data.writing import write_dataset
 from hf_vqa.errors import InputError
 from hf_vqa.knowledge.scene_graphs import Relation, SceneGraph, SceneObject
 
@@ -63,18 +61,3 @@ def test_wrong_folders_splits_and_damage_are_named(copy):
     (copy / "questions" / "train.parquet").write_bytes(b"PAR1")
     with pytest.raises(InputError, match="missing or damaged"):
         list(PreparedDataset.open(copy).rows("train"))
-
-
-def test_an_upload_is_private_and_holds_no_local_path_or_stray_file(tmp_path):
-    row = {"question_id": "1", "image_id": "a.jpg", "image": "a.jpg", "question": "Q", "answer": "x"}
-    dataset = write_dataset(tmp_path / "data", {"train": [row]}, kind="table", photo_root=tmp_path / "private_photos")
-    (dataset.folder / "notes.txt").write_text("mine")
-    with patch("huggingface_hub.HfApi", autospec=True) as api:
-        dataset.push_to_hub("me/data")
-    assert api.return_value.create_repo.call_args.kwargs["private"] is True
-    operations = api.return_value.create_commit.call_args.args[1]
-    assert {it.path_in_repo for it in operations} == {"README.md", "hf_vqa_dataset.json", "questions/train.parquet"}
-    for operation in operations:
-        with operation.as_file() as file:
-            content = file.read()
-        assert b"private_photos" not in content and bytes(tmp_path) not in content
