@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from huggingface_hub.errors import StrictDataclassError
+from safetensors import SafetensorError
 from transformers.utils import logging
 
 from hf_vqa.errors import InputError
@@ -29,5 +31,5 @@ def loading(name: str) -> Iterator[None]:
             yield
     except InputError:
         raise
-    except (OSError, ValueError, ImportError) as error:
+    except (OSError, ValueError, TypeError, ImportError, SafetensorError, StrictDataclassError) as error:
         raise InputError(f"{name}: cannot be loaded ({str(error).strip().splitlines()[0]})") from error

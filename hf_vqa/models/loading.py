@@ -27,7 +27,8 @@ def load_model(name: str | Path, **hub_options: Any) -> tuple[VqaModel, Any]:
         raise InputError(f"{name}: is not a model folder, since it has no config.json")
     with loading(str(name)):
         description = json.loads(Path(cached_file(source, "config.json", **hub_options)).read_text(encoding="utf-8"))
-        if (kind := description.get("model_type")) not in MODELS:
+        kind = description.get("model_type") if isinstance(description, dict) else None
+        if kind not in MODELS:
             raise InputError(f"{name}: is not an hf_vqa model; its type is {kind!r}")
         options = {"trust_remote_code": False, **hub_options}
         config = AutoConfig.from_pretrained(source, **options)
