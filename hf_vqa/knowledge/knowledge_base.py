@@ -104,6 +104,10 @@ class KnowledgeBase:
         object_, edges = entity_key(right), self._by_subject.read(entity_key(left))
         return {relation: ends[object_] for relation, ends in edges.items() if object_ in ends}
 
+    def edges(self, kind: Kind, key: str) -> Mapping[str, Mapping[str, Fact]]:
+        """The results of Q_ar_K or Q_rb_K for the entity with this key, under each of its relations' keys."""
+        return (self._by_subject if kind == "ar" else self._by_object).read(key)
+
     def with_subject(self, entity: str) -> Iterator[Fact]:
         return self._by_subject.facts(entity_key(entity))
 

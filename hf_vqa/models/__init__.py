@@ -8,7 +8,18 @@ from hf_vqa.models.classifier import ClassifierProcessor
 from hf_vqa.models.dag import DagConfig, DagModel
 from hf_vqa.models.kmnet import KmNetConfig, KmNetModel, KmNetProcessor
 
-__all__ = ["MODELS", "BottomUpModel", "ClassifierProcessor", "DagConfig", "DagModel", "KmNetConfig", "KmNetModel", "KmNetProcessor", "MacModel", "QuestionOnlyModel"]
+__all__ = [
+    "MODELS",
+    "BottomUpModel",
+    "ClassifierProcessor",
+    "DagConfig",
+    "DagModel",
+    "KmNetConfig",
+    "KmNetModel",
+    "KmNetProcessor",
+    "MacModel",
+    "QuestionOnlyModel",
+]
 
 _PROCESSORS = {
     DagModel: ClassifierProcessor,

@@ -1,0 +1,82 @@
+"""From routes to answers, each with its evidence."""
+
+import math
+from operator import attrgetter
+
+from hf_vqa.knowledge.layouts import ASKED_PART, Query
+from hf_vqa.models.base import Answer
+from hf_vqa.models.kmnet.lexicon import Lexicon
+from hf_vqa.models.kmnet.plans import Plan, Reading, relation_scores
+from hf_vqa.models.kmnet.routes import Route, Step
+from hf_vqa.models.kmnet.sight import Sight
+
+NO_ROUTE = -8.0  # the score of "none of these", which keeps a lone weak answer from looking certain
+
+
+def ranked_answers(
+    routes: list[Route], top_k: int, sight: Sight, photo: int, boxes: list[list[float]]
+) -> list[Answer]:
+    """An answer's score sums over its routes, and its evidence is the best of them. `boxes` is (regions, 4)."""
+    routes = sorted(routes, key=attrgetter("score"), reverse=True)
+    top = max(routes[0].score, NO_ROUTE)
+    best: dict[str, Route] = {}
+    mass: dict[str, float] = {}
+    for route in routes:
+        key = route.steps[-1].answer
+        best.setdefault(key, route)
+        mass[key] = mass.get(key, 0) + math.exp(route.score - top)
+    total = sum(mass.values()) + math.exp(NO_ROUTE - top)
+    answers = []
+    for key in sorted(mass, key=mass.__getitem__, reverse=True)[:top_k]:
+        steps, query = [], None
+        for step in best[key].steps:
+            parts = dict(zip("arb", step.fact, strict=True))
+            query = step.node.query(parts, query)
+            box = boxes[sight.region(photo, step.shown)] if step.shown else None
+            steps.append(
+                {
+                    "query": str(step.node.query(parts, None)),
+                    "answer": _wording(step, sight),
+                    "box": box,
+                    "fact": [*step.fact],
+                }
+            )
+        answers.append(
+            {
+                "answer": steps[-1]["answer"],
+                "score": mass[key] / total,
+                "box": steps[-1]["box"],
+                "layout": str(query),
+                "facts": [[*step.fact] for step in best[key].steps],
+                "steps": steps,
+            }
+        )
+    return answers
+
+
+def no_answer(reading: Reading, lexicon: Lexicon) -> Answer:
+    layout, note = None, "KM-net runs only layouts in which each query supplies one entity of the next."
+    if reading.plans:
+        layout = str(likeliest_layout(reading.plans[0], reading, lexicon))
+        note = "No fact that I know supports an answer about this photo."
+    return {"answer": None, "score": 0.0, "box": None, "layout": layout, "facts": [], "steps": [], "note": note}
+
+
+def likeliest_layout(plan: Plan, reading: Reading, lexicon: Lexicon) -> Query:
+    """The plan with the estimator's first choice in each slot, and "?" where the question names nothing."""
+    query = None
+    for task in plan.tasks:
+        parts = {end: next(iter(mention.spans), "?") for end, mention in task.mentions.items()}
+        scores = relation_scores(task, reading, lexicon) if task.node.source == "K" else task.relations
+        key, listed = max(scores, key=scores.__getitem__, default=""), lexicon.relations[task.node.source]
+        parts["r"] = listed.names[listed.ids.get(key, 0)] or key or "?"
+        query = task.node.query(parts, query)
+    assert query is not None
+    return query
+
+
+def _wording(step: Step, sight: Sight) -> str:
+    lexicon = sight.lexicon
+    if sight.config.answers_in_scene_words and step.answer == step.shown and lexicon.is_scene_thing(step.answer):
+        return lexicon.things.names[lexicon.things.ids[step.answer]]
+    return step.fact[ASKED_PART[step.node.kind]]

@@ -1,0 +1,115 @@
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, ClassVar
+
+from hf_vqa.knowledge.entries import entity_key, relation_key
+from hf_vqa.knowledge.layouts import ASKED_PART, KINDS, SOURCES, parse_layout
+from hf_vqa.models.kmnet.estimator import IGNORED, span_number
+from hf_vqa.models.kmnet.grammar import SHAPE_IDS, SLOTS, Node, unchain
+from hf_vqa.models.kmnet.lexicon import Lexicon
+from hf_vqa.models.kmnet.words import find_mention, split
+from hf_vqa.models.processing import Columns, Row, VqaProcessor
+
+Lesson = list[tuple[Node, dict[str, str]]]  # each query with the parts of its triplet, innermost first
+
+
+def lesson_of(row: Row) -> Lesson:
+    """What a training row teaches. Empty if it has no layout that the estimator can give, or no step answers."""
+    chain = unchain(parse_layout(row["layout"])) if row.get("layout") else None
+    answers = row.get("step_answers") or ()
+    if not chain or tuple(node for node, _ in chain) not in SHAPE_IDS or len(answers) != len(chain):
+        return []
+    for (node, parts), before, answer in zip(chain, ["", *answers], answers, strict=False):
+        parts["arb"[ASKED_PART[node.kind]]] = answer
+        if node.fed:
+            parts[node.fed] = before
+    return chain
+
+
+class KmNetProcessor(VqaProcessor):
+    """
+    Args:
+        tokenizer: The word-level tokenizer.
+        features: How photos become features.
+    """
+
+    padding: ClassVar[dict[str, int | float]] = {
+        "input_ids": 0,
+        "characters": -1,
+        "labels": IGNORED,
+        "visual_steps": -1,
+        "shown_things": 0,
+    }
+
+    def __init__(self, tokenizer: Any, features: dict[str, str]) -> None:
+        super().__init__(tokenizer)
+        self.features = features
+
+    def use_labels(self, lexicon: Lexicon, scenes: Mapping[str, list[str]]) -> None:
+        """Lets `encode_for_training` number entries as a model does. `scenes` has the keys of each photo's things."""
+        self._lexicon, self._scenes = lexicon, scenes
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in super().to_dict().items() if not name.startswith("_")}
+
+    def encode(self, rows: Sequence[Row]) -> dict[str, Any]:
+        """`input_ids`, and the questions' `characters`, from which entities are copied."""
+        questions = [row["question"] for row in rows]
+        return {
+            "input_ids": self.input_ids(questions),
+            **self.pad({"characters": [[*map(ord, q)] for q in questions]}),
+        }
+
+    def input_ids(self, questions: Sequence[str]) -> Any:
+        return self.pad({"input_ids": [self._ids(split(question)) for question in questions]})["input_ids"]
+
+    def encode_for_training(self, rows: Sequence[Row]) -> Columns:
+        words, lessons = [split(row["question"]) for row in rows], [*map(lesson_of, rows)]
+        ids = self._lexicon.things.ids
+        seen = [row.get("has_photo", True) for row in rows]
+        return {
+            "input_ids": [*map(self._ids, words)],
+            "labels": [*map(self._labels, words, lessons)],
+            "visual_steps": [
+                self._visual_steps(lesson) if has else [] for lesson, has in zip(lessons, seen, strict=True)
+            ],
+            "shown_things": [
+                [ids[key] for key in self._scenes.get(row.get("image_id", ""), ())] if has else []
+                for row, has in zip(rows, seen, strict=True)
+            ],
+        }
+
+    @cached_property
+    def _vocabulary(self) -> dict[str, int]:
+        return self.tokenizer.get_vocab()
+
+    def _ids(self, words: list[str]) -> list[int]:
+        return [self._vocabulary.get(word, 1) for word in words] or [1]
+
+    def _labels(self, words: list[str], lesson: Lesson) -> list[int]:
+        """In the order that `Estimate.loss` takes."""
+        spans = [self._span(words, parts[end], node) for node, parts in lesson for end in node.open_ends]
+        relations = {source: [IGNORED] * SLOTS for source in SOURCES}
+        for slot, (node, parts) in enumerate(lesson):
+            if "r" in node.kind:
+                relations[node.source][slot] = self._relation(parts, node.source)
+        shape = SHAPE_IDS.get(tuple(node for node, _ in lesson), IGNORED)
+        return [shape, *spans, *[IGNORED] * (SLOTS - len(spans)), *relations["I"], *relations["K"]]
+
+    def _span(self, words: list[str], entity: str, node: Node) -> int:
+        if bounds := find_mention(words, entity):
+            return span_number(*bounds)
+        # "What is this used for?" leaves its entity to the photo. Any other missing entity is paraphrased.
+        return 0 if node.kind == "ar" or entity_key(entity) in self._lexicon.things.ids else IGNORED
+
+    def _relation(self, parts: dict[str, str], source: str) -> int:
+        return self._lexicon.relations[source].ids.get(relation_key(parts["r"]), 0)
+
+    def _visual_steps(self, lesson: Lesson) -> list[int]:
+        """Five numbers for each query on the photo: its kind, whether it is the last, and its triplet."""
+        ids, numbers = self._lexicon.things.ids, []
+        for step, (node, parts) in enumerate(lesson, 1):
+            if node.source == "I":
+                triplet = ids[entity_key(parts["a"])], self._relation(parts, "I"), ids[entity_key(parts["b"])]
+                numbers += [KINDS.index(node.kind), step == len(lesson), *triplet]
+        return numbers

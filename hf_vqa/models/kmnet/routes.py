@@ -1,0 +1,155 @@
+"""Runs plans a depth at a time. A route is one way through a plan, so every answer keeps the facts that gave it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from heapq import nlargest
+from operator import attrgetter
+from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from hf_vqa.knowledge.entries import entity_key
+from hf_vqa.knowledge.facts import Fact
+from hf_vqa.knowledge.layouts import ASKED_PART, KINDS
+from hf_vqa.models.kmnet.grammar import Node
+from hf_vqa.models.kmnet.knowledge import KnowledgeModule
+from hf_vqa.models.kmnet.memory import Memory
+from hf_vqa.models.kmnet.plans import MARGIN, Mention, Reading, Task
+from hf_vqa.models.kmnet.sight import Sight
+from hf_vqa.models.kmnet.visual import VisualModule, VisualQueries
+
+BEAM = {"I": 3, "K": 8}  # middle entities kept, by the source of the next query; a look-up is the cheaper
+
+
+class Step(NamedTuple):
+    node: Node
+    fact: Fact
+    answer: str  # its key
+    shown: str | None  # the key of the thing to draw a box round
+
+
+class Route(NamedTuple):
+    score: float
+    question: int
+    tasks: list[Task]
+    steps: tuple[Step, ...] = ()
+
+    @property
+    def task(self) -> Task:
+        return self.tasks[len(self.steps)]
+
+    @property
+    def is_at_last_task(self) -> bool:
+        return len(self.steps) + 1 == len(self.tasks)
+
+    def then(self, score: float, step: Step) -> "Route":
+        return Route(self.score + score, self.question, self.tasks, (*self.steps, step))
+
+
+@dataclass
+class Router:
+    visual: VisualModule
+    sight: Sight
+    memory: Memory
+    summary: Tensor
+    photo_index: np.ndarray
+    top_k: int
+
+    def run(self, readings: Sequence[Reading]) -> list[list[Route]]:
+        """Each question's finished routes."""
+        modules = [
+            KnowledgeModule(self.memory, self.sight.lexicon, reading, self.sight, photo)
+            for reading, photo in zip(readings, self.photo_index.tolist(), strict=True)
+        ]
+        finished: list[list[Route]] = [[] for _ in readings]
+        routes = [Route(plan.score, at, plan.tasks) for at, reading in enumerate(readings) for plan in reading.plans]
+        while routes:
+            forks = self._look([route for route in routes if route.task.node.source == "I"])
+            forks += [
+                self._recall(route, modules[route.question]) for route in routes if route.task.node.source == "K"
+            ]
+            routes = []
+            for fork in filter(None, forks):
+                if len(fork[0].steps) == len(fork[0].tasks):
+                    finished[fork[0].question] += fork
+                else:
+                    source = fork[0].task.node.source
+                    best = nlargest(BEAM[source], fork, key=attrgetter("score"))
+                    routes += [route for route in best if source == "K" or route.score > best[0].score - MARGIN / 2]
+        return finished
+
+    @staticmethod
+    def _recall(route: Route, module: KnowledgeModule) -> list[Route]:
+        """The best fact for each answer."""
+        matches = module.run(route.task, route.steps[-1].answer if route.steps else None, route.is_at_last_task)
+        best = {match.answer: match for match in sorted(matches, key=attrgetter("score"))}
+        return [route.then(match.score, Step(route.task.node, *match[1:])) for match in best.values()]
+
+    def _look(self, routes: list[Route]) -> list[list[Route]]:
+        """Runs the visual module once for all these routes."""
+        lexicon = self.sight.lexicon
+        things, relations = lexicon.things, lexicon.relations["I"]
+        if not routes or lexicon.scene_size == 1:
+            return []
+        given = [self._entries(route) for route in routes]
+        keys = [entity_key(parts[end]) if end in parts else "" for _, parts in given for end in "ab"]
+        rows = [
+            (route.question, KINDS.index(route.task.node.kind), route.is_at_last_task, self._relation(route))
+            for route in routes
+        ]
+        queries = VisualQueries(*np.array(rows).T)
+        embeddings, maps = self.sight.entries(self.photo_index[queries.question].repeat(2), keys)
+        outputs = self.visual(
+            self.sight.view,
+            self.summary,
+            self.photo_index,
+            queries,
+            *(x.unflatten(0, (-1, 2)) for x in (embeddings, maps)),
+        )
+        width = max(self.top_k, *BEAM.values())
+        best = [[part.tolist() for part in scores.topk(min(width, scores.shape[1] - 1))] for scores in outputs]
+        forks = []
+        for at, (route, (linked, parts)) in enumerate(zip(routes, given, strict=True)):
+            node = route.task.node
+            entries, (scores, numbers) = (relations, best[1]) if node.kind == "ab" else (things, best[0])
+            count = self.top_k + 1 if route.is_at_last_task else BEAM[route.tasks[len(route.steps) + 1].node.source]
+            triplet = [
+                parts.get("a", ""),
+                relations.names[rows[at][3]] or next(iter(route.task.relations)),
+                parts.get("b", ""),
+            ]
+            fork = []
+            for score, number in zip(scores[at][:count], numbers[at], strict=False):
+                triplet[ASKED_PART[node.kind]], key = entries.names[number], entries.keys[number]
+                shown = keys[2 * at] if node.kind == "ab" else key
+                fork.append(route.then(linked + score, Step(node, Fact(*triplet), key, shown)))
+            forks.append(fork)
+        return forks
+
+    def _relation(self, route: Route) -> int:
+        return self.sight.lexicon.relations["I"].ids.get(next(iter(route.task.relations), ""), 0)
+
+    def _entries(self, route: Route) -> tuple[float, dict[str, str]]:
+        """The names of a visual query's entities, and the score of having picked them."""
+        linked = {end: self._link(mention, route.question) for end, mention in route.task.mentions.items()}
+        parts = {end: name for end, (_, name) in linked.items()}
+        if fed := route.task.node.fed:
+            before = route.steps[-1]
+            parts[fed] = self._name(before.fact[ASKED_PART[before.node.kind]])
+        return sum(score for score, _ in linked.values()), parts
+
+    def _link(self, mention: Mention, question: int) -> tuple[float, str]:
+        lexicon = self.sight.lexicon
+        options = [
+            (score - MARGIN * (not lexicon.is_scene_thing(entity_key(text))), text)
+            for text, score in mention.spans.items()
+        ]
+        if not options:
+            options = [(mention.unnamed - MARGIN, *self.sight.clearest(self.photo_index[question], 1))]
+        score, text = max(options)
+        return score, self._name(text)
+
+    def _name(self, text: str) -> str:
+        things = self.sight.lexicon.things
+        return things.names[things.ids.get(entity_key(text), 0)] or text
