@@ -28,6 +28,10 @@ class BottomUpConfig(FlatConfig):
 
     hidden_size: int = 512
 
+    def validate_dropout(self) -> None:
+        if self.dropout >= 0.6:
+            raise ValueError("dropout must be below 0.6, as the classifier drops 5/3 of it")
+
 
 @strict
 class MacConfig(FlatConfig):
@@ -41,3 +45,7 @@ class MacConfig(FlatConfig):
 
     mac_steps: int = 4
     dropout: float | int = 0.15
+
+    def validate_cells(self) -> None:
+        if self.mac_steps < 1 or self.hidden_size % 2:
+            raise ValueError("mac_steps must be at least 1, and hidden_size even")

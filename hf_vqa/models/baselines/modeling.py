@@ -1,12 +1,13 @@
 """Classifiers over a flat list of answers. They differ only in how they reach their last hidden layer."""
 
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.models.base import VqaOutput
 from hf_vqa.models.baselines.configuration import BottomUpConfig, FlatConfig, MacConfig, QuestionOnlyConfig
 from hf_vqa.models.classifier import ClassifierModel
@@ -116,6 +117,12 @@ class BottomUpModel(FlatModel):
             self.fuse_regions(layout.matmul(attention, features)).relu() * self.fuse_question(question.summary).relu()
         )
         return self.hidden(joint), attention
+
+    @torch.no_grad()
+    def with_label_space(self, space: LabelSpace, vocab_size: int | None = None) -> Self:
+        model = super().with_label_space(space, vocab_size)
+        model.slot_output.gain *= model.slot_output.weight.norm() / self.slot_output.weight.norm()  # old rows stay put
+        return model
 
 
 class MacModel(FlatModel):

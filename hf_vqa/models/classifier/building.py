@@ -39,6 +39,8 @@ def survey(corpus: Corpus, config: ClassifierConfig) -> Survey:
     floor = config.min_answer_count or 1 + seen.total() // QUESTIONS_PER_ANSWER_COUNT
     answers = [answer for answer, count in seen.most_common() if count >= floor]
     answers += [answer for answer, count in heard.most_common() if count >= TEXT_ONLY_ANSWER_COUNT]
+    if not answers:
+        raise InputError(f"no answer is given {floor} times or more. Lower min_answer_count.")
     words = [word for word, _ in count_words(chunks).most_common(MAX_WORDS)]
     return Survey(words, {answer: seen[answer] or 1 for answer in list(dict.fromkeys(answers))[: config.max_answers]})
 

@@ -54,3 +54,5 @@ class DagConfig(ClassifierConfig):
         for name in ("mac_steps", "candidates", "candidate_size"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1")
+        if not 0 <= self.feature_dropout < 1:
+            raise ValueError("feature_dropout must be at least 0 and below 1")
