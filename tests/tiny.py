@@ -7,7 +7,6 @@ from pathlib import Path
 from hf_vqa.cli.main import main
 
 ROOT = Path(__file__).resolve().parents[1]
-COMMAND = [sys.executable, "-m", "hf_vqa"]
 MODEL_NAMES = ["dag", "kmnet", "bottom-up", "mac", "question-only"]
 QUICK = {"backbone": "pixels", "epochs": 1, "batch_size": 32, "hidden_size": 16, "word_size": 8, "precision": "fp32"}
 LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -16,6 +15,17 @@ LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "n
 def run(*arguments):
     """A command's exit status."""
     return main([str(argument) for argument in arguments])
+
+
+def run_alone(*arguments):
+    """As a process's whole work, on one thread and with a shard for every few photos."""
+    import torch
+
+    from hf_vqa.vision import store
+
+    torch.set_num_threads(1)
+    store.SHARD_BYTES = 10_000
+    sys.exit(run(*arguments))
 
 
 def train_arguments(data, out, *arguments, **options):

@@ -79,14 +79,16 @@ def read_options(file: str | Path | None, overrides: Sequence[str] = ()) -> dict
     return {name: value for name, value in given.items() if name not in settings} | {"settings": settings}
 
 
-def _flattened(options: Any, source: object) -> dict[str, Any]:
+def _flattened(options: Any, source: object, is_nested: bool = False) -> dict[str, Any]:
     """Names in their plain spelling, with those under `settings` beside the rest."""
     if not isinstance(options, dict | None):
         raise InputError(f"{source}: a recipe is a list of `name: value` lines, and so are its `settings`")
     flat: dict[str, Any] = {}
     for written, value in (options or {}).items():
         name = re.sub(r"[-\s]", "_", str(written).strip().lower())
-        found = _flattened(value, source) if name == "settings" else {name: value}
+        if is_nested and name == "settings":
+            raise InputError(f"{source}: `settings` holds `name: value` lines, and no further `settings`")
+        found = _flattened(value, source, True) if name == "settings" else {name: value}
         if twice := found.keys() & flat.keys():
             raise InputError(f"{source}: {min(twice)} is given twice")
         flat |= found

@@ -44,13 +44,15 @@ class PixelBackbone(Backbone):
 
     def patches(self, pixels: Tensor) -> Tensor:
         levels = (pixels * 3.999).long()
-        colours = functional.one_hot(levels[:, 0] * 16 + levels[:, 1] * 4 + levels[:, 2], 64).permute(0, 3, 1, 2)
+        cells = functional.pixel_unshuffle((levels[:, 0] * 16 + levels[:, 1] * 4 + levels[:, 2])[:, None], 8)
+        colours = torch.zeros(cells.shape, device=pixels.device)  # (photos, 64 colours, rows, columns)
+        colours.scatter_add_(1, cells, torch.full_like(colours, 1 / 64))  # each of a patch's 64 pixels votes
         down, across = torch.gradient(functional.avg_pool2d(pixels, 3, 1, 1, count_include_pad=False), dim=(2, 3))
         strength, channel = torch.hypot(down, across).max(1, keepdim=True)
         angle = torch.atan2(down.gather(1, channel), across.gather(1, channel))
         directions = torch.arange(16, device=pixels.device)[:, None, None] * math.pi / 16
         edges = 40 * strength * torch.cos(angle - directions) ** 32
-        return functional.avg_pool2d(torch.cat([colours, edges], 1), 8).flatten(2).transpose(1, 2)
+        return torch.cat([colours, functional.avg_pool2d(edges, 8)], 1).flatten(2).transpose(1, 2)
 
     def pool(self, patches: Tensor, coverage: Tensor) -> Tensor:
         return super().pool(patches, coverage).sqrt()

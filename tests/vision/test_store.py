@@ -1,0 +1,133 @@
+import json
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from PIL import Image
+
+from hf_vqa import InputError
+from hf_vqa.vision import digests, extraction
+from hf_vqa.vision import store as store_module
+from hf_vqa.vision.extraction import View, extract, open_store
+from hf_vqa.vision.spec import FeatureSpec
+from hf_vqa.vision.store import FeatureStore
+from tests import tiny
+from tests.official_files import write_feature_tsv
+
+PIXELS = FeatureSpec("pixels")
+
+
+def entry(number):
+    return str(number), torch.full((1 + number % 4, 3), float(number)), torch.full((1 + number % 4, 4), 0.5)
+
+
+def photo(path, colour):
+    path.parent.mkdir(exist_ok=True)
+    Image.new("RGB", (20, 20), colour).save(path, "BMP")  # every colour gives a file of the same size
+    return View(path)
+
+
+@pytest.fixture
+def store(tmp_path):
+    return open_store(PIXELS, tmp_path / "store")
+
+
+def test_writers_that_share_a_store_lose_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(store_module, "SHARD_BYTES", 40)
+
+    def write(first):
+        FeatureStore.create(tmp_path, PIXELS).add(map(entry, range(first, first + 30)))
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(write, [0, 10, 20, 30]))
+    store = FeatureStore(tmp_path)
+    assert len(store) == 60 and not list(tmp_path.glob(".*"))
+    for key, features, boxes in map(entry, range(60)):
+        torch.testing.assert_close(store[key], (features.half(), boxes))
+
+
+@pytest.mark.parametrize("settled_after", [0, digests._SETTLED_NANOSECONDS])
+def test_a_changed_photo_gets_new_features_and_a_copy_gets_none(settled_after, store, tmp_path, monkeypatch):
+    monkeypatch.setattr(digests, "_SETTLED_NANOSECONDS", settled_after)
+    view = photo(tmp_path / "a" / "photo.bmp", "red")
+    copy, before = View(shutil.copy(view.path, tmp_path / "copy.bmp")), view.path.stat()
+    [red] = extract([view], store)
+    photo(view.path, "blue")
+    os.utime(view.path, ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` leaves it
+    blue, copied, namesake = extract([view, copy, photo(tmp_path / "b" / "photo.bmp", "green")], store)
+    assert copied == red and len({red, blue, namesake}) == len(store) == 3
+    assert not torch.equal(store[red][0], store[blue][0])
+
+
+def test_a_photo_that_changes_during_the_work_is_not_stored_under_its_old_key(store, tmp_path, monkeypatch):
+    view, real = photo(tmp_path / "photo.bmp", "red"), extraction.photo_pixels
+    monkeypatch.setattr(extraction, "photo_pixels", lambda path, side: real(photo(path, "blue").path, side))
+    with pytest.raises(InputError, match="changed while"):
+        extract([view], store)
+    assert len(FeatureStore(store.folder)) == 0
+
+
+def test_a_box_has_the_features_of_the_equal_window(store, tmp_path):
+    Image.radial_gradient("L").crop((0, 0, 200, 150)).save(tmp_path / "photo.png")
+    windows, box = extract([View(tmp_path / "photo.png"), View(tmp_path / "photo.png", (0, 0, 0.5, 1))], store)
+    torch.testing.assert_close(store[box], tuple(tensor[1:2] for tensor in store[windows]))
+
+
+def test_missing_photos_are_listed_before_any_work_and_damaged_ones_after_it(store, tmp_path):
+    good, first, second = photo(tmp_path / "good.bmp", "red"), View(tmp_path / "1.jpg"), View(tmp_path / "2.jpg")
+    with pytest.raises(InputError, match=r"(?s)2 problems.*1\.jpg: no such photo.*2\.jpg: no such photo"):
+        extract([good, first, second, second._replace(box=(0, 0, 1, 1))], store)
+    assert len(store) == 0
+    first.path.write_bytes(good.path.read_bytes()[:100])
+    with pytest.raises(InputError, match=r"1\.jpg: cannot be read"):
+        extract([first, good], store)
+    assert len(FeatureStore(store.folder)) == 1
+
+
+def test_another_backbone_is_never_served_these_features(store, tiny_siglip):
+    other = FeatureSpec.for_backbone(str(tiny_siglip))
+    assert open_store(other).folder != open_store(PIXELS).folder
+    with pytest.raises(InputError, match=r"made with pixels.*tiny-siglip.* is needed"):
+        open_store(other, store.folder)
+
+
+def test_a_users_folder_is_not_made_a_store(tmp_path):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(InputError, match="holds other files"):
+        open_store(PIXELS, tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("store.json", json.dumps({"format_version": 2}), "format version 2.*Upgrade"),
+        ("store.json", "[]", "is not a feature store"),
+        ("1.safetensors", "cut", r"1\.safetensors: is damaged"),
+    ],
+)
+def test_a_newer_or_damaged_store_is_refused(store, name, content, message):
+    (store.folder / name).write_text(content)
+    with pytest.raises(InputError, match=message):
+        FeatureStore(store.folder)
+
+
+def test_extract_takes_folders_and_datasets_and_skips_what_is_no_photo(few_drawn, tmp_path, capsys):
+    photos = tmp_path / "photos"
+    photo(photos / "A.JPG", "red"), photo(photos / "trip.png" / "b.png", "blue")
+    photo(photos / ".thumbnails" / "c.png", "green")
+    for litter in ("._A.JPG", "film.mpg"):
+        (photos / litter).write_text("no photo")
+    assert tiny.run("extract", photos, few_drawn, "--backbone", "pixels", "--out", tmp_path / "store") == 0
+    assert "16 photos" in capsys.readouterr().out and len(FeatureStore(tmp_path / "store")) == 16
+
+
+def test_imports_add_up_and_never_mix_widths(tmp_path, capsys):
+    def imported(photos, size=8):
+        write_feature_tsv(tmp_path / "part.tsv", photos, size=size)
+        return tiny.run("extract", "--import", tmp_path / "part.tsv", "--out", tmp_path / "store")
+
+    assert imported([1, 2]) == imported([3, 2]) == 0
+    assert imported([4], size=16) == 1 and "holds features made with 8" in capsys.readouterr().err
+    assert len(FeatureStore(tmp_path / "store")) == 3
