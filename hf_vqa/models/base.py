@@ -101,7 +101,7 @@ class VqaOutput(ModelOutput):
     """
     Args:
         loss: The mean over questions, when labels are given.
-        logits: (questions, answers) log-probabilities. DAG leaves them out when it is given labels.
+        logits: (questions, answers) log-probabilities. DAG leaves them out of a training step.
         attention: (questions, regions), each row summing to one.
         group_logits: (questions, groups) log-probabilities.
         group: (questions,) the group of the best answer.

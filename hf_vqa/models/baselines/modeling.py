@@ -11,6 +11,7 @@ from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.models.base import VqaOutput
 from hf_vqa.models.baselines.configuration import BottomUpConfig, FlatConfig, MacConfig, QuestionOnlyConfig
 from hf_vqa.models.classifier import ClassifierModel
+from hf_vqa.models.classifier.modeling import sparse_labels
 from hf_vqa.models.layers.mac import MacCells
 from hf_vqa.models.layers.photos import PhotoLayout, masked_softmax
 from hf_vqa.models.layers.questions import INPUT_LENGTH, Question
@@ -66,6 +67,7 @@ class FlatModel(ClassifierModel):
         logits = functional.logsigmoid(scores) if self.config.sigmoid_loss else scores.log_softmax(-1)
         if labels is None:
             return VqaOutput(logits=logits, attention=attention)
+        labels, label_weights = sparse_labels(labels, label_weights)
         ids = on_device(labels, self.device).view(len(scores), -1)
         weights = (ids >= 0) * (1.0 if label_weights is None else on_device(label_weights, self.device).view_as(ids))
         if self.config.sigmoid_loss:

@@ -18,6 +18,7 @@ from hf_vqa.models.classifier.configuration import ClassifierConfig, label_field
 from hf_vqa.models.classifier.processing import ClassifierProcessor
 from hf_vqa.models.layers.photos import Centring
 from hf_vqa.models.layers.questions import QuestionEncoder
+from hf_vqa.models.layers.transfer import Array
 from hf_vqa.models.processing import Row
 from hf_vqa.models.vocabulary import count_words, word_tokenizer, words_of
 from hf_vqa.pretrained import loading
@@ -25,6 +26,14 @@ from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.text_anchors import text_anchors
 
 IMPOSSIBLE = -1e4  # the log-probability of a slot that cannot be the answer; it fits half precision
+
+
+def sparse_labels(labels: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    """Ids and their weights, from those or from (questions, slots) soft targets."""
+    if not (isinstance(labels, Tensor) and labels.is_floating_point()):
+        return labels, weights
+    targets, ids = labels.topk(max(1, int(labels.count_nonzero(-1).max())))
+    return ids.where(targets > 0, -100), targets
 
 
 class ClassifierModel(VqaModel):

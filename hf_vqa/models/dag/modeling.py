@@ -11,7 +11,7 @@ from torch.nn import functional
 from hf_vqa.concepts.label_space import YES_NO_GROUP, LabelSpace
 from hf_vqa.errors import InputError
 from hf_vqa.models.base import VqaOutput
-from hf_vqa.models.classifier.modeling import IMPOSSIBLE, ClassifierModel
+from hf_vqa.models.classifier.modeling import IMPOSSIBLE, ClassifierModel, sparse_labels
 from hf_vqa.models.dag import losses
 from hf_vqa.models.dag.anchoring import ConceptAnchors
 from hf_vqa.models.dag.configuration import DagConfig
@@ -82,7 +82,8 @@ class DagModel(ClassifierModel):
             region_features, region_boxes, region_mask: As in `Regions`.
             photo_index: (questions,) the photo of each question.
             input_ids, new_word_anchors: From the processor.
-            labels: (questions,) or (questions, answers) ids from `config.label2id`, padded with -100.
+            labels: (questions,) or (questions, answers) ids from `config.label2id`, padded with -100. Floats are
+                (questions, slots) soft targets, as other VQA models in transformers take.
             label_weights: Soft targets in the shape of `labels`; ones by default.
             target_boxes: (questions, 4) where to look, or zeros.
             groups: (questions,) groups to recognise within, in place of the predicted ones.
@@ -122,17 +123,20 @@ class DagModel(ClassifierModel):
         group_logits = functional.logsigmoid(group_logits) if is_paper else group_logits.log_softmax(-1)  # eq. 8
 
         grounded = Grounded(dropped, fused, name_fits)
-        if labels is None:
+        logits = group = None
+        if labels is None or not self.training:  # ranking would slow a training step down
             logits = self._rank(grounded, group_logits, groups, top_k)
             group = on_device(self.table.group_of, self.device)[logits.argmax(-1)]
+        if labels is None:
             return VqaOutput(logits=logits, attention=attention, group_logits=group_logits, group=group)
+        labels, label_weights = sparse_labels(labels, label_weights)
         loss = self._loss(grounded, group_logits, on_host(labels).reshape(len(fused), -1), label_weights, part)
         if target_boxes is not None and target_boxes.shape[1] == 4 and self.config.grounding_loss_weight:
             misplaced = losses.grounding_loss(
                 attention, layout.per_question(region_boxes), on_device(target_boxes, self.device)
             )
             loss = loss + self.config.grounding_loss_weight * misplaced
-        return VqaOutput(loss=loss / len(fused), attention=attention, group_logits=group_logits)
+        return VqaOutput(loss / len(fused), logits, attention, group_logits, group)
 
     def _recognise(self, grounded: Grounded, tasks: Tasks) -> Tensor:
         """(tasks, slots): log p(concept | group). The candidates run once for a question, and not for yes/no."""
