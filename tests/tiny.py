@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+import pytest
+
 from hf_vqa.cli.main import main
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -51,6 +53,15 @@ def weights_of(model):
 
 def lines_of(predictions):
     return [json.loads(line) for line in predictions.read_text().splitlines()]
+
+
+def nearly(value, tolerance=1e-6):
+    """Equals answers that differ only in rounding, which even the weights' place in memory can change."""
+    if isinstance(value, list):
+        return [nearly(item, tolerance) for item in value]
+    if isinstance(value, dict):
+        return {name: nearly(item, tolerance) for name, item in value.items()}
+    return pytest.approx(value, abs=tolerance) if isinstance(value, float) else value
 
 
 def _letter_tokenizer():

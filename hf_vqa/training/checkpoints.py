@@ -67,7 +67,10 @@ def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimiz
     for key, tensor in sections["optimizer"].items():
         number, _, name = key.partition("/")
         moments.setdefault(int(number), {})[name] = tensor
-    model.load_state_dict(sections["model"])
+    try:
+        model.load_state_dict(sections["model"])
+    except RuntimeError:
+        raise InputError(f"{path}: does not fit this release's model. Delete it to train from the start.") from None
     optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
     if scaler and record["scaler"]:
         scaler.load_state_dict(record["scaler"])

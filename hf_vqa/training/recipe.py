@@ -70,6 +70,8 @@ def read_options(file: str | Path | None, overrides: Sequence[str] = ()) -> dict
     if file:
         with open_text(Path(file)) as text:
             given = _flattened(_parse(text.read(), file), file)
+        if not given:
+            raise InputError(f"{file}: holds no options")
     for override in overrides:
         name, equals, value = override.partition("=")
         if not equals:

@@ -100,7 +100,8 @@ class Run:
 
     def calibrate(self) -> dict[str, Any] | None:
         """Fits the model's scores to the validation data, and returns its figures there, if there is any."""
-        summary, pairs, score = Summary(), [], None
+        summary, score = Summary(), None
+        pairs: list[tuple[float, float]] = []
         for row, best in self._validated():
             score = summary.add(row, best | {"score": None})
             if best["answer"] is not None and len(pairs) < CALIBRATION_ROWS:

@@ -94,11 +94,11 @@ def test_saving_and_loading_change_nothing(case, auto_class, tmp_path):
     case.processor.save_pretrained(tmp_path)
     model, processor = auto_class.from_pretrained(tmp_path), AutoProcessor.from_pretrained(tmp_path)
     assert type(model) is type(case.model)
-    assert case.answers(model, processor) == case.answers(case.model, case.processor)
+    assert case.answers(model, processor) == tiny.nearly(case.answers(case.model, case.processor))
 
 
 def test_growing_for_the_same_data_changes_nothing(case):
-    assert case.answers(case.model, case.processor) == case.answers(*load_model(case.folder))
+    assert case.answers(case.model, case.processor) == tiny.nearly(case.answers(*load_model(case.folder)))
 
 
 def test_the_processors_output_is_the_models_input(case):
@@ -145,7 +145,7 @@ def test_a_fresh_process_loads_every_model_without_importing_the_package(tiny_mo
     done = subprocess.run([sys.executable, "-c", FRESH_PROCESS, json.dumps(jobs)], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     results = json.loads(done.stdout)
-    assert results[::2] == results[1::2]
+    assert results[::2] == tiny.nearly(results[1::2])
     for name, answers, best in zip(tiny.MODEL_NAMES, results[::2], expected, strict=True):
         assert (answers[0]["answer"], answers[0]["score"]) == (best["answer"], pytest.approx(best["score"], abs=1e-4))
         first, second = tmp_path / name, tmp_path / f"{name}-again"

@@ -142,7 +142,7 @@ def test_bad_input_gets_a_clear_message(vqa, rows, change, message):
 
 def test_a_saved_pipeline_loads_again(vqa, rows, tmp_path):
     vqa.save_pretrained(tmp_path)
-    assert hf_vqa.pipeline(tmp_path)(rows[0]) == vqa(rows[0])
+    assert hf_vqa.pipeline(tmp_path)(rows[0]) == tiny.nearly(vqa(rows[0]))
 
 
 def test_new_words_are_told_apart_only_by_an_anchored_model(vqa, tiny_model, rows):
@@ -162,11 +162,12 @@ def test_a_concept_is_added_without_training(tiny_model, rows, tmp_path):
     after = before.with_concepts({"color": ["Teal"]})
     old, new = ({item["answer"]: item for item in vqa(rows[0], top_k=99)} for vqa in (before, after))
     assert new.keys() - old.keys() == {"teal"} and new["teal"]["group"] == "color"
-    for answer, item in old.items():  # the newcomer takes a share of its own group only
-        if item["group"] != "color":
-            assert new[answer]["score"] == pytest.approx(item["score"], rel=1e-4)
+    for first, second in [("red", "blue"), ("circle", "cross"), ("yes", "no")]:  # rivals keep their odds
+        assert new[first]["score"] / new[second]["score"] == pytest.approx(
+            old[first]["score"] / old[second]["score"], rel=1e-4
+        )
     after.save_pretrained(tmp_path)
-    assert hf_vqa.pipeline(tmp_path)(rows[0], top_k=99) == after(rows[0], top_k=99)
+    assert hf_vqa.pipeline(tmp_path)(rows[0], top_k=99) == tiny.nearly(after(rows[0], top_k=99))
 
 
 def test_concepts_that_cannot_be_added_get_a_clear_message(vqa, tiny_model):

@@ -162,6 +162,7 @@ def test_the_command_line_overrules_the_file_and_the_file_the_models_defaults(tm
     [
         (b"epochs: 1\nepochs: 2", "line 2.*given twice"),
         (b"dropout: 0\nsettings: {Dropout: 0.1}", "dropout is given twice"),
+        (b"", "holds no options"),
         (b"- epochs", "name: value"),
         (b"settings: 3", "name: value"),
         (b"epochs: [", "not valid YAML"),

@@ -1,5 +1,6 @@
 import csv
 import shutil
+from itertools import pairwise
 
 import pytest
 import torch
@@ -96,14 +97,15 @@ def test_a_stage_trains_only_its_part(few_drawn, tmp_path, monkeypatch):
     tiny.train(few_drawn, tmp_path / "model", epochs=None, stages=STAGES[:-1] + ", {epochs: 1, learning_rate: 1e-3}]")
     changed = [
         [part for part in ("groups", "recognizer") if not all(map(torch.equal, before[part], after[part]))]
-        for before, after in zip(snapshots[:2], snapshots[1:], strict=True)
+        for before, after in pairwise(snapshots)
     ]
     assert changed == [["groups"], ["recognizer"]]
 
 
-def test_one_process_trains_at_several_precisions(few_drawn, tmp_path):
+@pytest.mark.parametrize("name", tiny.MODEL_NAMES)
+def test_one_process_trains_at_several_precisions(name, data_for, tiny_siglip, tmp_path):
     for precision in ("bf16", "fp32"):
-        model = tiny.train(few_drawn, tmp_path / precision, precision=precision)
+        model = tiny.train(data_for(name), tmp_path / precision, model=name, backbone=tiny_siglip, precision=precision)
         assert precision in tiny.record_of(model)["hardware"]
 
 

@@ -1,0 +1,277 @@
+"""The fast, batched code against the papers' equations, written out for one question at a time."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn.functional import binary_cross_entropy, elu, normalize, relu
+
+from hf_vqa.concepts.label_space import LabelSpace
+from hf_vqa.models import MODELS
+from hf_vqa.models.classifier.configuration import label_fields
+from hf_vqa.models.dag import losses, recognizers
+from hf_vqa.models.layers.photos import PhotoLayout
+from hf_vqa.models.layers.questions import INPUT_LENGTH
+from hf_vqa.models.layers.recurrence import read_packed, read_prefixes
+from hf_vqa.vision.regions import Regions
+
+GROUPS = {"color": ["red", "orange", "blue"], "yes/no": ["yes", "no"], "fruit": ["kiwi", "orange"], "tool": ["saw"]}
+SLOTS = [(group, concept) for group, concepts in GROUPS.items() for concept in concepts]
+QUESTIONS = [[2, 3, 4], [2, 3, 5, 6, 7], [8], [2, 3], [9, 1, 4, 4], [7, 7]]
+PHOTO_INDEX = [1, 0, 1, 2, 1, 0]
+VOTES = [{"red": 1}, {"orange": 0.9, "blue": 0.3}, {"no": 1}, {"kiwi": 0.6, "yes": 0.6}, {}, {"saw": 1}]
+AS_PUBLISHED = {"objective": "paper", "question_shortcut": False, "recognizer_sees_question": False}
+
+
+def random_model(name, groups=GROUPS, **settings):
+    sizes = {"feature_size": 7, "hidden_size": 6, "word_size": 5, "vocab_size": 10, "word_vectors": "none"}
+    sizes |= {"candidates": 3, "candidate_size": 4} if name == "dag" else {}
+    torch.manual_seed(0)
+    model = MODELS[name](MODELS[name].config_class(**sizes | label_fields(LabelSpace(groups)) | settings))
+    for tensor in model.state_dict().values():  # several layers start from zero, which would hide faults
+        tensor.normal_(0, 0.2)
+    return model.eval()
+
+
+@pytest.fixture
+def photos():
+    generator = torch.Generator().manual_seed(1)
+    return [(torch.randn(k, 7, generator=generator), torch.rand(k, 4, generator=generator)) for k in (4, 2, 5)]
+
+
+def padded(rows, filler):
+    return torch.tensor([[*row, *[filler] * (max(map(len, rows)) - len(row))] for row in rows])
+
+
+def forward(model, photos, **more):
+    return model(*Regions.stack(photos), torch.tensor(PHOTO_INDEX), padded(QUESTIONS, 0), **more)
+
+
+def labels_for(model):
+    return {
+        "labels": padded([[model.config.label2id[answer] for answer in votes] for votes in VOTES], -100),
+        "label_weights": padded([list(votes.values()) for votes in VOTES], 0.0),
+    }
+
+
+def examples(model, photos):
+    """Yields each question's regions x and their boxes, and its words h and summary q from torch's own layer."""
+    for ids, at in zip(QUESTIONS, PHOTO_INDEX, strict=True):
+        features, boxes = photos[at]
+        x = INPUT_LENGTH * normalize(normalize(features) - model.centring.mean)
+        h, last = model.question_encoder.recurrence(model.question_encoder.embedding.weight[ids])
+        yield x, boxes, h, last[0].flatten()
+
+
+def plain_mac(cells, x, h, q):
+    """Returns the last step's attention and memory."""
+    k, m = cells.knowledge(x), cells.first_memory.weight[0]
+    for u_i in cells.step_questions:
+        q_i = u_i(elu(cells.question(q)))
+        b = torch.cat([cells.control_score(q_i * h_s) for h_s in h]).softmax(0)
+        c = sum(b_s * h_s for b_s, h_s in zip(b, h, strict=True))
+        w_1, _, w_2 = cells.interaction
+        interactions = [w_2(elu(w_1(torch.cat([k_n * cells.read_memory(m), k_n])))) for k_n in cells.read_knowledge(k)]
+        a = torch.cat([cells.read_score(elu(i_n * c)) for i_n in interactions]).softmax(0)
+        m = cells.write(torch.cat([m, sum(a_n * k_n for a_n, k_n in zip(a, k, strict=True))]))
+    return a, m
+
+
+class PlainDag(NamedTuple):
+    alpha: torch.Tensor
+    groups: dict  # group to p(z | q, v)
+    concepts: dict  # group to {slot: p(y | v, z)}
+
+
+def plain_dag(model, x, boxes, h, q):
+    """Section III-B. Eq. 4 also has a scale and a term for the box."""
+    config, grounding = model.config, model.grounding
+    if config.grounding == "mac":
+        alpha, _ = plain_mac(grounding.cells, x, h, q)
+    else:
+        keys = [grounding.regions(x_i) + grounding.boxes(2 * box - 1) for x_i, box in zip(x, boxes, strict=True)]
+        f_att = torch.stack([grounding.scale * relu(key) @ relu(grounding.question(q)) for key in keys])  # eq. 4
+        alpha = f_att.exp() / f_att.exp().sum()  # eq. 5
+    v = sum(alpha_i * x_i for alpha_i, x_i in zip(alpha, x, strict=True))  # eq. 6
+    f_g = relu(model.fuse_regions(v)) * relu(model.fuse_question(q))  # eq. 7
+    f_g = torch.cat([f_g, q]) if config.question_shortcut else f_g
+    p_z = (
+        model.group_output(f_g).sigmoid() if config.objective == "paper" else model.group_output(f_g).softmax(0)
+    )  # eq. 8
+    seen = f_g if config.recognizer_sees_question else v
+    concepts = {group: plain_recognizer(model, z, group, seen) for z, group in enumerate(GROUPS)}
+    concepts["yes/no"] = dict(zip(SLOTS[3:5], model.yes_no(f_g).softmax(0), strict=True))
+    return PlainDag(alpha, dict(zip(GROUPS, p_z, strict=True)), concepts)
+
+
+def plain_recognizer(model, z, group, v):
+    kind, layers = model.config.recognizer, model.recognizer
+    if kind.endswith("-label"):
+        logits = layers.slot_output(layers.hidden[0](torch.cat([v, layers.group_embedding.weight[z]])).tanh())
+        p = logits.softmax(0) if kind == "single-label" else (logits - math.log(len(SLOTS))).sigmoid()
+        return dict(zip(SLOTS, p, strict=True))
+    w_h, b_h = (tensor.split(model.config.candidate_size) for tensor in layers.candidates.parameters())
+    h = [(w @ v + b).tanh() for w, b in zip(w_h, b_h, strict=True)]  # eq. 10
+    r = (recognizers.SHARING_GAIN * layers.sharing.weight[z]).softmax(0) if kind == "shared" else torch.eye(len(h))[z]
+    h_o = sum(r_i * h_i for r_i, h_i in zip(r, h, strict=True))  # eq. 11
+    own = [at for at, slot in enumerate(SLOTS) if slot[0] == group]
+    p = (layers.slot_output.weight[own] @ h_o + layers.slot_output.bias[own]).softmax(0)  # eq. 12
+    return {SLOTS[at]: p_y for at, p_y in zip(own, p, strict=True)}
+
+
+def plain_scores(config, plain):
+    """Eq. 9 takes the best group; the joint objective considers all."""
+    groups = [max(plain.groups, key=plain.groups.get)] if config.objective == "paper" else GROUPS
+    nothing = torch.tensor(0.0)
+    return torch.stack([max(plain.groups[z] * plain.concepts[z].get(slot, nothing) for z in groups) for slot in SLOTS])
+
+
+def plain_loss(config, plain, votes):
+    """Section III-C: the recognizer is fed each true group."""
+    if config.objective == "joint":
+        p = {y: sum(plain.groups[z] * plain.concepts[z][z, y] for z in GROUPS if y in GROUPS[z]) for y in votes}
+        return sum(-vote / sum(votes.values()) * p[y].log() for y, vote in votes.items())
+    z_targets = {z: min(1, sum(votes.get(y, 0) for y in concepts)) for z, concepts in GROUPS.items()}
+    l_z = sum(binary_cross_entropy(plain.groups[z], torch.tensor(float(t))) for z, t in z_targets.items() if votes)
+    l_y = 0
+    for z in filter(z_targets.get, GROUPS):
+        for (group, y), p in plain.concepts[z].items():
+            target = torch.tensor(float(votes.get(y, 0) * (group == z)))
+            l_y += -target * p.log() if config.recognizer == "single-label" else binary_cross_entropy(p, target)
+    return config.group_loss_weight * l_z + l_y
+
+
+def assert_same_loss_and_gradients(model, fast, plain):
+    torch.testing.assert_close(fast, plain, rtol=1e-4, atol=1e-5)
+    of_fast, of_plain = (
+        torch.autograd.grad(loss, [*model.parameters()], materialize_grads=True) for loss in (fast, plain)
+    )
+    torch.testing.assert_close(of_fast, of_plain, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"recognizer_sees_question": False},
+        AS_PUBLISHED,
+        AS_PUBLISHED | {"grounding": "mac"},
+        *(AS_PUBLISHED | {"recognizer": kind} for kind in ("unshared", "single-label", "multi-label")),
+    ],
+    ids=str,
+)
+def test_dag_follows_equations_4_to_12_and_its_loss(settings, photos):
+    model = random_model("dag", **settings)
+    output, total = forward(model, photos, **labels_for(model)), 0
+    for at, example in enumerate(examples(model, photos)):
+        plain = plain_dag(model, *example)
+        scores = plain_scores(model.config, plain)
+        torch.testing.assert_close(output.attention[at, : len(plain.alpha)], plain.alpha)
+        torch.testing.assert_close(output.group_logits[at].exp(), torch.stack(list(plain.groups.values())))
+        torch.testing.assert_close(output.logits[at].exp(), scores)
+        assert list(GROUPS)[output.group[at]] == SLOTS[scores.argmax()][0]
+        total += plain_loss(model.config, plain, VOTES[at])
+    assert_same_loss_and_gradients(model, output.loss, total / len(QUESTIONS))
+
+
+def test_the_published_recognizer_cannot_hear_the_question(photos):
+    one_region = [(features[:1], boxes[:1]) for features, boxes in photos]
+    for settings, is_deaf in [(AS_PUBLISHED, True), ({}, False)]:
+        colours = forward(random_model("dag", **settings), one_region, groups=np.zeros(6, int)).logits
+        assert torch.allclose(colours[0], colours[2], atol=1e-5) == is_deaf  # two questions on one photo
+
+
+@pytest.mark.parametrize("count", [6, 30])
+def test_looking_for_one_answer_skips_groups_and_finds_the_same(count, photos):
+    groups = {f"group {z}": [f"concept {z} {y}" for y in range(1 + z % 4)] for z in range(count)}
+    model, skipped, overturned = random_model("dag", groups), 0, 0
+    for _ in range(20):
+        torch.nn.init.normal_(model.group_output.weight, std=0.8)
+        pruned, full = forward(model, photos, top_k=1), forward(model, photos)
+        torch.testing.assert_close(pruned.logits.max(-1), full.logits.max(-1))
+        skipped += (pruned.logits < full.logits - 1).sum()
+        overturned += (full.group != full.group_logits.argmax(-1)).sum()
+    assert skipped and overturned
+
+
+def plain_baseline(model, x, boxes, h, q):
+    if model.config.model_type == "mac":
+        _, m = plain_mac(model.cells, x, h, q)
+        asked = model.output_question(q)
+        return model.slot_output(elu(model.hidden[1](torch.cat([m, asked, m * asked]))))
+
+    def linear(layer, inputs):
+        return layer.gain * layer.weight / layer.weight.square().sum().sqrt() @ inputs + layer.bias
+
+    asked = relu(linear(model.attend_question, q))
+    a = torch.cat([linear(model.attention_score, relu(linear(model.attend_regions, x_n)) * asked) for x_n in x])
+    v = sum(a_n * x_n for a_n, x_n in zip(a.softmax(0), x, strict=True))
+    joint = relu(linear(model.fuse_regions, v)) * relu(linear(model.fuse_question, q))
+    return linear(model.slot_output, relu(linear(model.hidden[0], joint)))
+
+
+@pytest.mark.parametrize("sigmoid_loss", [False, True])
+@pytest.mark.parametrize("name", ["mac", "bottom-up"])
+def test_the_baselines_follow_their_equations(name, sigmoid_loss, photos):
+    model = random_model(name, sigmoid_loss=sigmoid_loss)
+    output, total = forward(model, photos, **labels_for(model)), 0
+    for at, example in enumerate(examples(model, photos)):
+        logits, targets = plain_baseline(model, *example), torch.zeros(len(SLOTS))
+        for answer, vote in VOTES[at].items():
+            targets[model.config.label2id[answer]] = vote
+        p = (logits - math.log(len(SLOTS))).sigmoid() if sigmoid_loss else logits.softmax(0)
+        torch.testing.assert_close(output.logits[at].exp(), p)
+        total += (
+            binary_cross_entropy(p, targets, reduction="sum") if sigmoid_loss else -normalize(targets, 1, 0) @ p.log()
+        )
+    assert_same_loss_and_gradients(model, output.loss, total / len(QUESTIONS))
+
+
+@pytest.mark.parametrize("name", ["dag", "bottom-up", "mac", "question-only"])
+def test_labels_are_taken_as_ids_or_as_soft_targets(name, photos):
+    model, ids = random_model(name), torch.tensor([0, 1, 4, 5, 2, 7])
+    by_id = forward(model, photos, labels=ids)
+    torch.testing.assert_close(by_id.logits, forward(model, photos).logits)
+    torch.testing.assert_close(forward(model, photos, labels=torch.eye(len(SLOTS))[ids]).loss, by_id.loss)
+    sparse = labels_for(model)
+    dense = torch.zeros(6, len(SLOTS)).scatter_add(1, sparse["labels"].clamp(min=0), sparse["label_weights"])
+    torch.testing.assert_close(forward(model, photos, labels=dense).loss, forward(model, photos, **sparse).loss)
+    assert forward(model.train(), photos, labels=torch.full((6,), -100)).loss == 0
+
+
+@pytest.mark.parametrize("name", ["dag", "bottom-up", "mac"])
+def test_a_model_in_bf16_gives_nearly_the_same_scores(name, photos):
+    model = random_model(name, word_vectors="anchors")
+    exact = forward(model, photos).logits.exp()
+    with torch.autocast("cpu", torch.bfloat16):
+        torch.testing.assert_close(forward(model, photos).logits.exp(), exact, rtol=0, atol=0.05)
+    torch.testing.assert_close(forward(model.bfloat16(), photos).logits.exp().float(), exact, rtol=0, atol=0.05)
+
+
+def test_the_grounding_loss_follows_the_squared_overlap_and_ignores_rows_without_a_box():
+    boxes = torch.tensor([[0, 0, 1, 1], [0, 0, 0.5, 1], [0.5, 0, 1, 1]]).expand(2, 3, 4)
+    attention, targets = torch.tensor([[0.2, 0.5, 0.3]] * 2), torch.tensor([[0, 0, 0.5, 1], [0, 0, 0, 0]])
+    expected = -(0.2 * math.log(0.2) + 0.8 * math.log(0.5))  # the overlaps are 0.5, 1 and 0
+    assert losses.grounding_loss(attention, boxes, targets).item() == pytest.approx(expected, abs=1e-4)
+
+
+@given(st.lists(st.lists(st.integers(1, 3), min_size=1, max_size=5), min_size=1, max_size=8))
+def test_both_ways_of_reading_questions_equal_torchs_gru(questions):
+    torch.manual_seed(0)
+    gru, embedded = torch.nn.GRU(4, 3, batch_first=True), torch.randn(4, 4)
+    for read in (read_packed, read_prefixes):
+        words, last = read(gru, embedded, padded(questions, 0).numpy(), np.array(list(map(len, questions))))
+        for at, ids in enumerate(questions):
+            torch.testing.assert_close((words[at, : len(ids)], last[at : at + 1]), gru(embedded[ids]))
+
+
+@given(st.lists(st.integers(0, 2), min_size=1, max_size=9))
+def test_each_question_meets_its_own_photo(photo_index):
+    torch.manual_seed(0)
+    of_questions, of_photos = torch.randn(len(photo_index), 2, 4), torch.randn(3, 4, 5)
+    layout = PhotoLayout(np.array(photo_index), 3, torch.device("cpu"))
+    torch.testing.assert_close(layout.matmul(of_questions, of_photos), of_questions @ of_photos[photo_index])
