@@ -19,8 +19,8 @@ def make_accelerator(recipe: Recipe, logs: Path) -> Accelerator:
     if precision == "auto":
         launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
         precision = fast_precision(device) if launched == "no" else launched
-    if precision == "fp16" and device.type == "cpu":
-        raise InputError("precision fp16 needs a GPU. On a CPU, use bf16 or fp32.")
+    if device.type == "cpu" and precision not in ("no", fast_precision(device)):
+        raise InputError(f"this CPU cannot train in {precision}. Set precision=auto.")
     AcceleratorState._reset_state()  # or else a process could only ever train at its first run's precision
     try:
         accelerator = Accelerator(

@@ -11,7 +11,7 @@ from huggingface_hub import ModelCard
 import hf_vqa
 from hf_vqa.data.drawn import draw_world
 from hf_vqa.models.loading import load_model
-from hf_vqa.training import loop
+from hf_vqa.training import accelerators, loop
 from hf_vqa.training.checkpoints import copy_of_weights
 from hf_vqa.training.run import Run
 from tests import tiny
@@ -103,7 +103,9 @@ def test_a_stage_trains_only_its_part(few_drawn, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", tiny.MODEL_NAMES)
-def test_one_process_trains_at_several_precisions(name, data_for, tiny_siglip, tmp_path):
+def test_one_process_trains_at_several_precisions(name, data_for, tiny_siglip, tmp_path, monkeypatch):
+    monkeypatch.setattr(accelerators, "fast_precision", lambda device: "bf16")
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # so that any CPU emulates bf16
     for precision in ("bf16", "fp32"):
         model = tiny.train(data_for(name), tmp_path / precision, model=name, backbone=tiny_siglip, precision=precision)
         assert precision in tiny.record_of(model)["hardware"]
