@@ -18,7 +18,6 @@ from hf_vqa.scoring.normalisation import canonical_answer
 from hf_vqa.vision.spec import PIXELS, FeatureSpec
 from hf_vqa.vision.text_anchors import has_text_tower
 
-MAX_WORDS = 20_000
 QUESTIONS_PER_ANSWER_COUNT = 50_000  # VQA v2's train split then needs nine uses of an answer, the usual rule
 TEXT_ONLY_ANSWER_COUNT = 5  # an answer that comes with no photo must be this frequent
 
@@ -41,7 +40,7 @@ def survey(corpus: Corpus, config: ClassifierConfig) -> Survey:
     answers += [answer for answer, count in heard.most_common() if count >= TEXT_ONLY_ANSWER_COUNT]
     if not answers:
         raise InputError(f"no answer is given {floor} times or more. Lower min_answer_count.")
-    words = [word for word, _ in count_words(chunks).most_common(MAX_WORDS)]
+    words = [word for word, _ in count_words(chunks).most_common(config.max_words)]
     return Survey(words, {answer: seen[answer] or 1 for answer in list(dict.fromkeys(answers))[: config.max_answers]})
 
 

@@ -23,6 +23,7 @@ class ClassifierConfig(VqaConfig):
         dropout: Drop rate in the hidden layers.
         answer_prior: Each answer's bias starts at this times the logarithm of its count.
         min_answer_count: Rarer training answers stay out of the label space. By default it grows with the data.
+        max_words: Keeps only this many of the most frequent words.
         max_answers: Keeps only this many of the most frequent answers.
         label_space: A label space file whose groups are used, "curated" for all the shipped concepts, or none for the
             dataset's own.
@@ -39,11 +40,12 @@ class ClassifierConfig(VqaConfig):
     dropout: float | int = 0.3
     answer_prior: float | int = 0.8
     min_answer_count: int | None = None
+    max_words: int = 20_000
     max_answers: int = 10_000
     label_space: str | None = None
 
     def validate_sizes(self) -> None:
-        for name in ("word_size", "hidden_size", "max_answers"):
+        for name in ("word_size", "hidden_size", "max_words", "max_answers"):
             if getattr(self, name) < 2:
                 raise ValueError(f"{name} must be at least 2")
         if not 0 <= self.dropout < 1:

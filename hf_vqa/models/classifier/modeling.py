@@ -62,7 +62,7 @@ class ClassifierModel(VqaModel):
         )
         found = survey(corpus, config)
         space = choose_label_space(found.answers, config, corpus)
-        words = list(dict.fromkeys([*found.words, *count_words(space.concepts)]))
+        words = list(dict.fromkeys([*found.words, *count_words(space.concepts)]))[: config.max_words]
         config.word_vectors = choose_word_vectors(config.word_vectors, corpus.spec)
         pretrained, vectors = None, None
         if config.text_encoder:

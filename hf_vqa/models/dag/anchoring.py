@@ -25,9 +25,9 @@ class ConceptAnchors(nn.Module):
             query = query + 0.02 * self.expectation(fused)
         return ((ANCHOR_SCALE * query) @ self.slot_anchors.T).float()
 
-    def concept_logits(self, fits: Tensor, groups: Tensor) -> Tensor:
-        """(tasks, slots), weighted by how far each task's group has learnt to trust the names."""
-        return fits * (SCALAR_RATE * self.scales(groups)).exp()
+    def concept_scales(self, groups: Tensor) -> Tensor:
+        """(tasks, 1): how far each task's group has learnt to trust the names."""
+        return (SCALAR_RATE * self.scales(groups)).exp()
 
     def group_logits(self, fits: Tensor, priors: Tensor, group_of_slot: Tensor) -> Tensor:
         """(questions, groups): a group is likelier when one of its concepts is in sight."""

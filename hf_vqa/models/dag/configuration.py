@@ -47,6 +47,10 @@ class DagConfig(ClassifierConfig):
     feature_dropout: float | int = 0.4
     given_group: bool = False
 
+    @property
+    def is_flat(self) -> bool:
+        return self.recognizer in ("single-label", "multi-label")
+
     def validate_choices(self) -> None:
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in allowed:

@@ -1,6 +1,6 @@
 """DAG's networks, joined. Equation numbers are the paper's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hf_vqa.concepts.label_space import YES_NO_GROUP, LabelSpace
 from hf_vqa.errors import InputError
 from hf_vqa.models.base import VqaOutput
 from hf_vqa.models.classifier.modeling import IMPOSSIBLE, ClassifierModel, sparse_labels
@@ -17,17 +16,14 @@ from hf_vqa.models.dag.anchoring import ConceptAnchors
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.dag.diagnosis import diagnose
 from hf_vqa.models.dag.grounding import MacAttention, SoftAttention, WordMatching
+from hf_vqa.models.dag.new_concepts import with_concepts
 from hf_vqa.models.dag.recognizers import DynamicConceptRecognizer, FlatRecognizer
 from hf_vqa.models.dag.tasks import SlotTable, Tasks
 from hf_vqa.models.layers.photos import PhotoLayout, SharedDropout, masked_softmax
 from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
 from hf_vqa.models.processing import Row
-from hf_vqa.scoring.normalisation import canonical_answer
 from hf_vqa.vision.regions import Regions
-
-RANKED_GROUPS = 8  # the joint ranking looks inside this many of the likeliest groups
-NEWCOMER_SHARPNESS = 10
 
 
 class Grounded(NamedTuple):
@@ -36,6 +32,12 @@ class Grounded(NamedTuple):
     visual: Tensor
     fused: Tensor
     name_fits: Tensor | None
+
+
+class Block(NamedTuple):
+    tasks: slice
+    slots: slice
+    log_probabilities: Tensor  # (tasks, slots)
 
 
 class DagModel(ClassifierModel):
@@ -50,7 +52,7 @@ class DagModel(ClassifierModel):
         self.fuse_regions = nn.Linear(config.feature_size, hidden)
         self.fuse_question = nn.Linear(hidden, hidden)
         self.group_output = nn.Linear(fused_size, groups)
-        recognizer = DynamicConceptRecognizer if config.recognizer in ("shared", "unshared") else FlatRecognizer
+        recognizer = FlatRecognizer if config.is_flat else DynamicConceptRecognizer
         self.recognizer = recognizer(
             config, fused_size if config.recognizer_sees_question else config.feature_size, groups
         )
@@ -129,8 +131,7 @@ class DagModel(ClassifierModel):
             group = on_device(self.table.group_of, self.device)[logits.argmax(-1)]
         if labels is None:
             return VqaOutput(logits=logits, attention=attention, group_logits=group_logits, group=group)
-        labels, label_weights = sparse_labels(labels, label_weights)
-        loss = self._loss(grounded, group_logits, on_host(labels).reshape(len(fused), -1), label_weights, part)
+        loss = self._loss(grounded, group_logits, labels, label_weights, part)
         if target_boxes is not None and target_boxes.shape[1] == 4 and self.config.grounding_loss_weight:
             misplaced = losses.grounding_loss(
                 attention, layout.per_question(region_boxes), on_device(target_boxes, self.device)
@@ -138,90 +139,71 @@ class DagModel(ClassifierModel):
             loss = loss + self.config.grounding_loss_weight * misplaced
         return VqaOutput(loss / len(fused), logits, attention, group_logits, group)
 
-    def _recognise(self, grounded: Grounded, tasks: Tasks) -> Tensor:
-        """(tasks, slots): log p(concept | group). The candidates run once for a question, and not for yes/no."""
-        results, slots, device = [], len(self.slots), self.device
+    def _recognise(self, grounded: Grounded, tasks: Tasks, group_by_group: bool) -> Iterator[Block]:
+        """log p(concept | group) for the tasks, in order. The candidates run once for a question, and not for yes/no.
+
+        Group by group, only the needed rows of the output layer are used. Otherwise one product covers all the slots,
+        which suits a backward pass better.
+        """
+        kind, table, device = self.config.recognizer, self.table, self.device
         if tasks.visual:
-            visual_groups = tasks.groups[: tasks.visual]
             distinct, rows = np.unique(tasks.questions[: tasks.visual], return_inverse=True)
-            questions, rows, groups = (on_device(index, device) for index in (distinct, rows, visual_groups))
+            indices = (distinct, rows, tasks.questions[: tasks.visual], tasks.groups[: tasks.visual])
+            distinct_questions, rows, questions, groups = (on_device(index, device) for index in indices)
             inputs = grounded.fused if self.config.recognizer_sees_question else grounded.visual
-            logits = self.recognizer(inputs.index_select(0, questions), rows, groups).float()
-            if grounded.name_fits is not None:
-                logits = logits + self.anchoring.concept_logits(
-                    grounded.name_fits.index_select(0, questions[rows]), groups
-                )
-            if self.config.recognizer == "multi-label":
-                results.append(functional.logsigmoid(logits - np.log(slots)))  # starts each concept at its fair share
-            elif self.config.recognizer == "single-label":
-                results.append(logits.log_softmax(-1))
-            else:
-                outside = on_device(self.table.group_of, device) != groups[:, None]
-                results.append(logits.masked_fill(outside, IMPOSSIBLE).log_softmax(-1))  # eq. 12
+            hidden, output = (
+                self.recognizer(inputs.index_select(0, distinct_questions), rows, groups),
+                self.recognizer.slot_output,
+            )
+            scales = None if grounded.name_fits is None else self.anchoring.concept_scales(groups)
+            is_split = group_by_group and not self.config.is_flat
+            for members, slots in (
+                table.spans(tasks) if is_split else [(slice(0, tasks.visual), slice(0, len(self.slots)))]
+            ):
+                logits = functional.linear(hidden[members], output.weight[slots], output.bias[slots]).float()
+                if grounded.name_fits is not None and scales is not None:
+                    logits = logits + scales[members] * grounded.name_fits[:, slots].index_select(
+                        0, questions[members]
+                    )
+                if not is_split and not self.config.is_flat:
+                    logits = logits.masked_fill(on_device(table.group_of, device) != groups[:, None], IMPOSSIBLE)
+                if kind == "multi-label":  # the offset starts each concept at its fair share
+                    yield Block(members, slots, functional.logsigmoid(logits - np.log(len(self.slots))))
+                else:
+                    yield Block(members, slots, logits.log_softmax(-1))  # eq. 12
         if tasks.visual < len(tasks.groups):
             fused = grounded.fused.index_select(0, on_device(tasks.questions[tasks.visual :], device))
-            start = int(self.table.starts[self.table.yes_no])
-            results.append(
-                functional.pad(
-                    self.yes_no(fused).float().log_softmax(-1), (start, slots - start - 2), value=IMPOSSIBLE
-                )
+            yield Block(
+                slice(tasks.visual, None), table.slots_of(table.yes_no), self.yes_no(fused).float().log_softmax(-1)
             )
-        return torch.cat(results)
 
     def _rank(self, grounded: Grounded, group_logits: Tensor, groups: Array | None, top_k: int | None) -> Tensor:
         """(questions, slots) log-probabilities of the answers."""
-        likelihoods = on_host(group_logits)
-        everyone, best = np.arange(len(likelihoods)), likelihoods.argmax(-1)  # eq. 9
-        if groups is not None or self.config.objective == "paper":
-            wanted = np.zeros(likelihoods.shape, bool)
-            wanted[everyone, best if groups is None else on_host(groups)] = True
+        if groups is not None:
+            tasks, group_logits = self.table.given_tasks(on_host(groups)), torch.zeros_like(group_logits)
+        elif self.config.objective == "paper" or self.config.is_flat:
+            tasks = self.table.given_tasks(on_host(group_logits.argmax(-1)))  # eq. 9
         else:
-            floor = np.sort(likelihoods)[:, -min(max(RANKED_GROUPS, top_k or 0), likelihoods.shape[1])]
-            if top_k == 1 and self.config.recognizer in ("shared", "unshared"):
-                # The best group's best concept has at least an equal share, and no concept beats its own group.
-                floor = np.maximum(floor, likelihoods[everyone, best] - np.log(self.table.sizes[best]))
-            wanted = likelihoods >= floor[:, None]
-        tasks = self.table.tasks(wanted)
-        questions, task_groups = (on_device(index, self.device) for index in tasks[:2])
-        joint = self._recognise(grounded, tasks)
-        if groups is None:
-            joint = joint + group_logits[questions, task_groups][:, None]
-        logits = joint.new_full((len(likelihoods), len(self.slots)), IMPOSSIBLE)
-        return logits.scatter_reduce_(0, questions[:, None].expand_as(joint), joint, "amax")
+            tasks = self.table.likely_tasks(on_host(group_logits), top_k)
+        questions = on_device(tasks.questions, self.device)
+        of_groups = group_logits[questions, on_device(tasks.groups, self.device), None]
+        logits = group_logits.new_full((len(group_logits), len(self.slots)), IMPOSSIBLE)
+        for members, slots, of_concepts in self._recognise(grounded, tasks, group_by_group=True):
+            logits[questions[members], slots] = of_groups[members] + of_concepts
+        return logits
 
     def _loss(
-        self, grounded: Grounded, group_logits: Tensor, labels: np.ndarray, label_weights: Array | None, part: str
+        self, grounded: Grounded, group_logits: Tensor, labels: Array, weights: Array | None, part: str
     ) -> Tensor:
         """The recognizer is fed the true groups, as section III-C says."""
-        tasks, targets = self.table.true_tasks(labels)
-        weights = (labels >= 0) * (1 if label_weights is None else on_host(label_weights).reshape(labels.shape))
-        weights, task_of, slot_of, is_real, group_of = (
-            on_device(values, self.device)
-            for values in (weights.astype(np.float32), *targets, self.table.group_of[targets.slots])
+        tasks, targets = self.table.true_tasks(*sparse_labels(labels, weights))
+        concept_logits = torch.cat(
+            [
+                functional.pad(logits, (slots.start, len(self.slots) - slots.stop), value=IMPOSSIBLE)
+                for _, slots, logits in self._recognise(grounded, tasks, group_by_group=False)
+            ]
         )
-        questions = torch.arange(len(labels), device=self.device)[:, None, None]
-        concept_logits = self._recognise(grounded, tasks)
-        group_weight = float(part != "recognizer" and not self.config.given_group)
-        concept_weight = float(part != "groups")
-        if self.config.objective == "joint":
-            joint = (
-                group_weight * group_logits[questions, group_of] + concept_weight * concept_logits[task_of, slot_of]
-            )
-            return losses.joint_loss(joint, is_real, weights)
-        votes = weights[..., None] * is_real
-        group_targets = losses.scatter_targets(group_logits, questions, group_of, votes)
-        group_loss = (losses.binary_cross_entropy(group_logits, group_targets) * weights.any(-1)).sum()
-        concept_targets = losses.scatter_targets(concept_logits, task_of, slot_of, votes)
-        if self.config.recognizer == "single-label":
-            concept_loss = -(concept_targets * concept_logits).sum()
-        else:
-            concept_loss = (
-                losses.binary_cross_entropy(concept_logits, concept_targets) * concept_targets.any(-1)
-            ).sum()
-        return (
-            group_weight * (self.config.group_loss_weight if part == "all" else 1) * group_loss
-            + concept_weight * concept_loss
-        )
+        return losses.answer_loss(self.config, group_logits, concept_logits, targets, part)
 
     @property
     def slot_bias(self) -> Tensor:
@@ -230,9 +212,8 @@ class DagModel(ClassifierModel):
     def parts(self) -> dict[str, list[nn.Parameter]]:
         parts: dict[str, list[nn.Parameter]] = {"all": list(self.parameters()), "groups": [], "recognizer": []}
         for name, parameter in self.named_parameters():
-            parts["recognizer" if name.startswith(("recognizer", "yes_no", "anchoring.scales")) else "groups"].append(
-                parameter
-            )
+            recognises = name.startswith(("recognizer", "yes_no", "anchoring.scales"))
+            parts["recognizer" if recognises else "groups"].append(parameter)
         return parts
 
     def _answer_options(self, rows: Sequence[Row], top_k: int) -> dict[str, Any]:
@@ -254,27 +235,5 @@ class DagModel(ClassifierModel):
         if self.config.is_anchored:
             self.anchoring.slot_anchors.copy_(self.anchors_of([concept for _, concept in self.slots]))
 
-    @torch.no_grad()
     def with_concepts(self, concepts: Mapping[str, Sequence[str]]) -> Self:
-        if not self.config.is_anchored:
-            raise InputError("this model's backbone has no text tower, so new concepts need training (train --from)")
-        groups = {name: list(members) for name, members in self.label_space.groups.items()}
-        for name, new in concepts.items():
-            if name not in groups or name == YES_NO_GROUP:
-                raise InputError(
-                    f"cannot add to {name!r}. The groups are: {', '.join(sorted(groups.keys() - {YES_NO_GROUP}))}"
-                )
-            groups[name] += map(canonical_answer, [new] if isinstance(new, str) else new)
-        model = self.with_label_space(LabelSpace(groups))
-        known, output = set(self.slots), model.recognizer.slot_output
-        for at, (name, concept) in enumerate(model.slots):
-            if (name, concept) not in known:
-                # A newcomer borrows the learnt weights of the rivals that it resembles, and its anchor decides.
-                rivals = [slot for slot, rival in enumerate(model.slots) if rival[0] == name and rival in known]
-                model.anchoring.slot_anchors[at] = self.anchors_of([concept])[0]
-                likeness = (
-                    NEWCOMER_SHARPNESS * model.anchoring.slot_anchors[rivals] @ model.anchoring.slot_anchors[at]
-                ).softmax(0)
-                output.weight[at] = likeness @ output.weight[rivals]
-                output.bias[at] = likeness @ output.bias[rivals]
-        return model
+        return with_concepts(self, concepts)

@@ -1,6 +1,7 @@
 """The Dynamic Concept Recognizer (eq. 10-12) and the paper's flat alternatives.
 
-Each takes (rows, inputs) features and a list of *tasks*, a row and a group each, and returns (tasks, slots) logits.
+Each takes (rows, inputs) features and a list of *tasks*, a row and a group each, and returns (tasks, width) hidden
+features for its `slot_output` layer.
 """
 
 import torch
@@ -42,7 +43,7 @@ class DynamicConceptRecognizer(nn.Module):
     def forward(self, features: Tensor, rows: Tensor, groups: Tensor) -> Tensor:
         candidates = self.dropout(self.candidates(features).tanh()).unflatten(1, (self.count, -1))  # eq. 10
         hidden = self.sharing_weights().index_select(0, groups)[:, None] @ candidates.index_select(0, rows)  # eq. 11
-        return self.slot_output(hidden[:, 0])  # eq. 12, before its softmax
+        return hidden[:, 0]
 
 
 class FlatRecognizer(nn.Module):
@@ -56,4 +57,4 @@ class FlatRecognizer(nn.Module):
         self.slot_output = ZeroLinear(width, len(config.id2label))
 
     def forward(self, features: Tensor, rows: Tensor, groups: Tensor) -> Tensor:
-        return self.slot_output(self.hidden(torch.cat([features[rows], self.group_embedding(groups)], -1)))
+        return self.hidden(torch.cat([features[rows], self.group_embedding(groups)], -1))
