@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
@@ -110,13 +110,14 @@ def upload(
     with _reaching(repo_id, "the upload failed, and your local files are unchanged"):
         sdk = "gradio" if repo_type == "space" else None
         address = api.create_repo(repo_id, repo_type=repo_type, private=private, exist_ok=True, space_sdk=sdk)
-        repository = api.repo_info(repo_id, repo_type=repo_type)
-        earlier = {file.rfilename for file in repository.siblings or ()} - files.keys()
-        stale = sorted(name for name in earlier if any(fnmatchcase(name, pattern) for pattern in replacing))
-        operations = [*map(CommitOperationDelete, stale), *(CommitOperationAdd(*item) for item in files.items())]
+        earlier = sorted({*api.list_repo_files(repo_id, repo_type=repo_type)} - files.keys())
+        operations: list[CommitOperation] = [
+            *(CommitOperationDelete(name) for name in earlier if any(fnmatchcase(name, it) for it in replacing)),
+            *(CommitOperationAdd(name, content) for name, content in files.items()),
+        ]
         api.create_commit(repo_id, operations, repo_type=repo_type, commit_message=f"Upload the {repo_type}")
-    if repository.private and not private:
-        logger.warning("%s was already private, and stays so until you change that in its settings", repo_id)
+        if not private and api.repo_info(repo_id, repo_type=repo_type).private:
+            logger.warning("%s was already private, and stays so until you change that in its settings", repo_id)
     return str(address)
 
 

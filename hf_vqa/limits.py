@@ -4,3 +4,5 @@ MAX_PIXELS = 120_000_000
 MAX_QUESTION_CHARACTERS = 1_000
 MAX_LAYOUT_DEPTH = 8
 MAX_UPLOAD_BYTES = 30 * 2**20
+MAX_DEMO_EDITS = 100  # facts, and likewise concepts, that one visitor of the demo may add
+MAX_DEMO_QUEUE = 32

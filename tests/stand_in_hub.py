@@ -118,7 +118,8 @@ class Handler(BaseHTTPRequestHandler):
     def tree(self, path):
         below = ".+" if self.query.get("recursive", [""])[0].lower() == "true" else "[^/]+"
         pattern = re.escape(path and f"{path}/") + below
-        if found := [entry for entry in self.entries() if re.fullmatch(pattern, entry["path"])]:
+        found = [entry for entry in self.entries() if re.fullmatch(pattern, entry["path"])]
+        if found or not path:
             return self.reply(found)
         return self.refuse(404, "EntryNotFound")
 

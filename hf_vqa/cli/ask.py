@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hf_vqa.cli.options import add_answer_options, add_model_options, open_model
+from hf_vqa.cli.options import add_answer_options, add_model_options, file_ending_in, open_model, refuse_to_replace
 from hf_vqa.errors import InputError
 
 
@@ -16,11 +16,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_options(parser, required=False)
     add_answer_options(parser, top_k=3)
     parser.add_argument("--json", action="store_true", help="print the pipeline's list")
+    parser.add_argument(
+        "--plot", type=file_ending_in(".png", ".jpg", ".svg", ".pdf"), metavar="FILE.png", help="draw the evidence too"
+    )
 
 
 def run(options: argparse.Namespace) -> None:
     if not options.image.is_file():
         raise InputError(f"{options.image}: no such photo")
+    if options.plot:
+        refuse_to_replace(options.plot, options.image)
 
     from hf_vqa.models.processing import TASK, checked_question
     from hf_vqa.pipelines import VqaPipeline
@@ -30,6 +35,10 @@ def run(options: argparse.Namespace) -> None:
     vqa = VqaPipeline(model, processor=processor, task=TASK, device=model.device)
     answers = vqa(options.image, question, top_k=options.top_k, threshold=options.threshold)
     print(json.dumps(answers, indent=2) if options.json else "\n".join(_lines(answers)))
+    if options.plot:
+        from hf_vqa.report.plot import plot_answer
+
+        plot_answer(options.plot, options.image, question, answers)
 
 
 def _suitable_starter(question: str, options: argparse.Namespace) -> tuple[Any, Any]:

@@ -3,9 +3,10 @@
 import argparse
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from hf_vqa.cli.options import add_model_options, add_photo_options, open_model
+from hf_vqa.cli.options import add_model_options, add_photo_options, file_ending_in, open_model
 from hf_vqa.cli.score import score_line
 
 
@@ -17,6 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--diagnose", action="store_true", help="also score each part of the model alone")
     parser.add_argument("--given-layout", action="store_true", help="give KM-net each question's true layout")
     parser.add_argument("--json", action="store_true", help="print every figure as JSON, in percent")
+    parser.add_argument(
+        "--report", type=file_ending_in(".html", ".htm"), metavar="FILE.html", help="write charts and examples too"
+    )
 
 
 def run(options: argparse.Namespace) -> None:
@@ -26,13 +30,19 @@ def run(options: argparse.Namespace) -> None:
     dataset.num_rows(options.split)  # a wrong split is reported before the model loads
 
     from hf_vqa.hardware import processes
+    from hf_vqa.report.findings import Findings
     from hf_vqa.training.evaluation import evaluate
 
     model, processor = open_model(options.model, options)
     choices = {name: getattr(options, name) for name in ("features", "given_layout", "diagnose")}
-    result = evaluate(model, processor, dataset, options.split, **choices)
+    findings = Findings(getattr(model, "label_space", None))
+    result = evaluate(model, processor, dataset, options.split, observe=options.report and findings.add, **choices)
     if processes().is_main_process:
         print(json.dumps(result, indent=2) if options.json else "\n".join(_lines(result)))
+        if options.report:
+            from hf_vqa.report.page import write_report
+
+            write_report(options.report, Path(options.model).resolve().name, model, result, findings)
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,15 @@ def fraction(text: str) -> float:
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError("must be between 0 and 1")
     return float(text)
+
+
+def file_ending_in(*endings: str) -> Callable[[str], Path]:
+    def file(text: str) -> Path:
+        if Path(text).suffix.lower() not in endings or Path(text).is_dir():
+            raise argparse.ArgumentTypeError(f"must be a file whose name ends in {' or '.join(endings)}")
+        return Path(text)
+
+    return file
 
 
 def open_model(name: str, options: argparse.Namespace) -> tuple["VqaModel", Any]:

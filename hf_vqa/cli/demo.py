@@ -1,0 +1,57 @@
+"""`hf-vqa demo`: the Gradio app on loopback, or as a Space."""
+
+import argparse
+from importlib.util import find_spec
+from pathlib import Path
+
+from hf_vqa.errors import InputError
+from hf_vqa.starters import STARTERS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", action="append", metavar="M", help="a folder or a Hub id; may be repeated (default: both starters)"
+    )
+    parser.add_argument(
+        "--facts", type=Path, action="append", default=[], metavar="FILE", help="more facts for KM-net"
+    )
+    parser.add_argument("--port", type=int, metavar="N", help="(default: the first free one from 7860)")
+    parser.add_argument("--publish", metavar="USER/SPACE", help="upload the app as a private Space, and stop")
+    parser.add_argument("--public", action="store_true", help="make a new Space public")
+
+
+def run(options: argparse.Namespace) -> None:
+    if options.public and not options.publish:
+        raise InputError("--public needs --publish USER/SPACE")
+    if options.port is not None and not 0 < options.port < 2**16:
+        raise InputError("--port must be from 1 to 65535")
+    (_publish if options.publish else _serve)(options.model or [*STARTERS], options)
+
+
+def _serve(models: list[str], options: argparse.Namespace) -> None:
+    if not (find_spec("gradio") and find_spec("skimage")):
+        raise InputError('the demo needs more packages. In the source folder, run: pip install ".[demo]"')
+
+    from hf_vqa.demo.answering import Answerer
+    from hf_vqa.demo.app import build_app, launch
+
+    app = build_app(Answerer(models, options.facts))
+    _, address, _ = launch(
+        app, server_name="127.0.0.1", server_port=options.port, prevent_thread_lock=True, quiet=True
+    )
+    print(f"The demo is at {address} until you press Ctrl-C.", flush=True)
+    app.block_thread()
+
+
+def _publish(models: list[str], options: argparse.Namespace) -> None:
+    from hf_vqa.hub import check_destination
+
+    if options.facts:
+        raise InputError("a Space takes no --facts. Save a model that knows them, and publish that with --model.")
+    check_destination(options.publish, "space", private=not options.public)
+
+    from hf_vqa.demo.answering import Answerer
+    from hf_vqa.demo.space import publish_space
+
+    Answerer(models)  # a model that the app would refuse is found here, and not in the Space's log
+    print(f"Uploaded to {publish_space(options.publish, models, private=not options.public)}")

@@ -1,0 +1,98 @@
+"""Answering for many visitors. A visitor's edits arrive with each question, so the server keeps none of its own."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from hf_vqa.concepts.label_space import YES_NO_GROUP
+from hf_vqa.errors import InputError, Problems
+from hf_vqa.limits import MAX_DEMO_EDITS, MAX_QUESTION_CHARACTERS
+from hf_vqa.models.base import Answer
+from hf_vqa.models.processing import checked_question
+from hf_vqa.pipelines import VqaPipeline, load_pipeline
+
+AUTOMATIC = "automatic"
+FACT_COLUMNS = ("Subject", "Relation", "Object")
+CONCEPT_COLUMNS = ("Group", "Concept")
+EDITED_COPIES = 8
+Edits = tuple[tuple[str, ...], ...]
+
+
+class Answerer:
+    """The models on offer, by a name that shows none of the server's folders. Every KM-net also learns `facts`."""
+
+    def __init__(self, models: Sequence[str], facts: Sequence[Path] = ()) -> None:
+        self.pipelines: dict[str, VqaPipeline] = {}
+        for model in models:
+            vqa, name = load_pipeline(model), Path(model).resolve().name
+            vqa.model.config.feature_spec.pinned_source()  # refuses a model that cannot look at a photo
+            if getattr(vqa.model.config, "given_group", False):
+                raise InputError(f"{model}: names given regions, and does not answer questions")
+            self.pipelines[f"{name} ({len(self.pipelines) + 1})" if name in self.pipelines else name] = vqa
+        self.with_knowledge = [name for name, vqa in self.pipelines.items() if vqa.model.config.model_type == "kmnet"]
+        if facts and not self.with_knowledge:
+            raise InputError("--facts needs a kmnet model")
+        for name in self.with_knowledge:
+            for file in facts:
+                self.pipelines[name] = self.pipelines[name].with_facts(file)
+        self.groups = sorted({group for vqa in self.pipelines.values() for group in _open_groups(vqa)})
+        self._edited = lru_cache(EDITED_COPIES)(self._edit)
+
+    def __call__(
+        self, photo: str | None, question: str | None, model: str, facts: Any, concepts: Any
+    ) -> tuple[str, list[Answer]]:
+        """The name of the model that answered, and the pipeline's list. `facts` and `concepts` are lists of rows."""
+        if not photo:
+            raise InputError("choose a photo first")
+        question = checked_question(question or "")
+        facts, concepts = edits("facts", facts, FACT_COLUMNS), edits("concepts", concepts, CONCEPT_COLUMNS)
+        if unknown := [group for group, _ in concepts if group not in self.groups]:
+            raise InputError(f"there is no group {unknown[0]!r} to add a concept to")
+        name = self._suitable(question, facts) if model == AUTOMATIC else model
+        vqa = self._edited(name, facts if name in self.with_knowledge else concepts)
+        try:
+            return name, vqa(photo, question)
+        except InputError as error:
+            raise InputError(str(error).replace(f"{photo}:", "the file").replace(photo, "the file")) from None
+
+    def _suitable(self, question: str, facts: Edits) -> str:
+        """A KM-net when the question calls for facts that it has, as `hf-vqa ask` chooses."""
+        others = [name for name in self.pipelines if name not in self.with_knowledge]
+        for name in self.with_knowledge:
+            vqa = self._edited(name, facts)
+            if others and vqa.model.knows_about(vqa.processor, question):
+                return name
+        return (others or self.with_knowledge)[0]
+
+    def _edit(self, name: str, rows: Edits) -> VqaPipeline:
+        vqa = self.pipelines[name]
+        if name in self.with_knowledge:
+            return vqa.with_facts(rows) if rows else vqa  # type: ignore[arg-type]
+        concepts: dict[str, list[str]] = {}
+        for group, concept in rows:
+            if group in _open_groups(vqa):
+                concepts.setdefault(group, []).append(concept)
+        return vqa.with_concepts(concepts) if concepts else vqa
+
+
+def edits(what: str, rows: Any, columns: Sequence[str]) -> Edits:
+    """A table's rows as trimmed text, less the empty ones."""
+    rows = rows or []
+    if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows) or len(rows) > MAX_DEMO_EDITS:
+        raise InputError(f"the {what} must be a list of at most {MAX_DEMO_EDITS} rows")
+    texts = [tuple("" if cell is None else str(cell).strip() for cell in row) for row in rows]
+    problems = Problems(f"the {what}")
+    for number, row in enumerate(texts, 1):
+        if any(row) and (len(row) != len(columns) or not all(row)):
+            problems.add(f"row {number} needs each of {', '.join(columns).lower()}")
+        elif sum(map(len, row)) > MAX_QUESTION_CHARACTERS:
+            problems.add(f"row {number} is longer than {MAX_QUESTION_CHARACTERS:,} characters")
+    problems.raise_if_any()
+    return tuple(filter(any, texts))
+
+
+def _open_groups(vqa: VqaPipeline) -> set[str]:
+    """The groups that can take a new concept with no training."""
+    config = vqa.model.config
+    return set(config.group_names) - {YES_NO_GROUP} if config.model_type == "dag" and config.is_anchored else set()

@@ -1,0 +1,1 @@
+"""Showing results: the evaluation page, and the evidence for one answer."""

@@ -1,0 +1,73 @@
+"""An answer's evidence, laid out in the same way for the report, the plot and the demo."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from io import BytesIO
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
+
+from hf_vqa.models.base import Answer
+from hf_vqa.vision.photos import Photo, load_photo
+
+COLOURS = ("#1d4ed8", "#c2410c", "#047857", "#7e22ce")  # white text is legible on each
+
+# Escaping is always on: questions, answers and facts are anyone's text.
+templates = Environment(
+    loader=PackageLoader("hf_vqa.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+templates.globals["colours"] = COLOURS
+
+
+class Mark(NamedTuple):
+    """A labelled box, in fractions of the photo's width and height."""
+
+    label: str
+    colour: str
+    left: float
+    top: float
+    width: float
+    height: float
+
+    @classmethod
+    def around(cls, box: Sequence[float], label: str, colour: str, size: tuple[int, int] = (1, 1)) -> "Mark":
+        left, top, right, bottom = (edge / side for edge, side in zip(box, size * 2, strict=True))
+        return cls(label, colour, left, top, right - left, bottom - top)
+
+
+def answer_marks(answer: Answer, size: tuple[int, int] = (1, 1)) -> list[Mark]:
+    """The box of each reasoning step, or else the attended region. `size` is the photo's, in the boxes' unit."""
+    steps = answer.get("steps")
+    if not steps:
+        label = answer["answer"] or answer.get("best_guess", "")
+        return [Mark.around(answer["box"], label, COLOURS[0], size)] if answer.get("box") else []
+    numbers: dict[tuple[float, ...], list[int]] = {}  # steps often share a box
+    for number, step in enumerate(steps, 1):
+        if step["box"]:
+            numbers.setdefault(tuple(step["box"]), []).append(number)
+    return [
+        Mark.around(box, ", ".join(map(str, shared)), COLOURS[(shared[0] - 1) % len(COLOURS)], size)
+        for box, shared in numbers.items()
+    ]
+
+
+def reduced_photo(photo: Photo, side: int) -> tuple[Image.Image, tuple[int, int]]:
+    """The upright photo, no longer than `side`, and its full size."""
+    picture, size = load_photo(photo, at_least=side)
+    picture.thumbnail((side, side))
+    picture.info.clear()  # a page may be passed on, and a photo's comments are not part of it
+    return picture, size
+
+
+def data_uri(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+def picture_uri(picture: Image.Image) -> str:
+    picture.save(buffer := BytesIO(), "JPEG", quality=82)
+    return data_uri(buffer.getvalue(), "image/jpeg")

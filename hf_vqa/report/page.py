@@ -1,0 +1,76 @@
+"""The evaluation report: one HTML file that needs no other, and runs no script."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hf_vqa import __version__
+from hf_vqa.concepts.label_space import YES_NO_GROUP
+from hf_vqa.errors import InputError
+from hf_vqa.models.base import VqaModel
+from hf_vqa.outputs import atomic_file
+from hf_vqa.report.charts import calibration_chart, sharing_chart
+from hf_vqa.report.evidence import Mark, answer_marks, picture_uri, reduced_photo, templates
+from hf_vqa.report.findings import OUTCOMES, Example, Findings
+
+MATRIX_GROUPS = 15
+EXAMPLE_SIDE = 360
+BREAKDOWNS = {
+    "by_answer_type": "By answer type",
+    "by_question_type": "By question type",
+    "by_qtype": "By HVQR question type",
+    "by_knowledge": "By need for knowledge",
+    "by_qtype_and_knowledge": "By HVQR question type and need for knowledge",
+    "by_group": "By concept group",
+    "diagnosis": "Each part of the model alone",
+}
+
+
+def write_report(path: str | Path, name: str, model: VqaModel, result: dict[str, Any], findings: Findings) -> None:
+    """`result` is what `evaluate` returned while `findings` observed it. `name` is the model's, for the title."""
+    result = result | {"by_group": {group: summary.result() for group, summary in findings.by_group.items()}}
+    groups = sorted(findings.confusion, key=lambda group: -findings.confusion[group].total())
+    curve = result.get("calibration_curve")
+    page = templates.get_template("report.html").render(
+        name=name,
+        kind=model.config.model_type,
+        version=__version__,
+        result=result,
+        breakdowns={title: result[key] for key, title in BREAKDOWNS.items() if len(result.get(key, ())) > 1},
+        confusion=findings.confusion,
+        groups=groups[:MATRIX_GROUPS],
+        sharing=_sharing(model, groups),
+        calibration=curve and calibration_chart(curve),
+        outcomes=[
+            {"name": outcome, "meaning": meaning, "count": count, "examples": map(_shown, findings.examples[outcome])}
+            for outcome, meaning in OUTCOMES.items()
+            if (count := findings.outcomes[outcome])
+        ],
+    )
+    with atomic_file(path) as partial:
+        partial.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _sharing(model: VqaModel, commonest: list[str]) -> dict[str, Any] | None:
+    if getattr(model.config, "recognizer", None) != "shared":
+        return None
+    rows = dict(zip(model.label_space.groups, model.recognizer.sharing_weights().tolist(), strict=True))
+    rows = {group: rows[group] for group in [*commonest, *rows] if group != YES_NO_GROUP}  # it shares nothing
+    weights = np.array(list(rows.values()))
+    can_map = len(rows) > 2 and np.ptp(weights, axis=0).any()
+    return {"rows": list(rows.items())[:MATRIX_GROUPS], "map": can_map and sharing_chart(list(rows), weights)}
+
+
+def _shown(example: Example) -> dict[str, Any]:
+    row, answer = example
+    marks = [] if row.get("box") else answer_marks(answer)
+    for column, label in [("box", "given"), ("target_box", "true region")]:
+        if row.get(column):
+            marks.append(Mark.around(row[column], label, "#374151"))
+    photo = None
+    if row.get("image") and row.get("photo_root"):
+        with suppress(InputError):  # with imported features the photos may be absent, and the page then says so
+            photo = picture_uri(reduced_photo(Path(row["photo_root"], row["image"]), EXAMPLE_SIDE)[0])
+    return {"row": row, "answer": answer, "photo": photo, "marks": marks}
