@@ -3,21 +3,20 @@
 import math
 from operator import attrgetter
 
+import numpy as np
+
 from hf_vqa.knowledge.layouts import ASKED_PART, Query
 from hf_vqa.models.base import Answer
-from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.kmnet.plans import Plan, Reading, relation_scores
 from hf_vqa.models.kmnet.routes import Route, Step
 from hf_vqa.models.kmnet.sight import Sight
 
 NO_ROUTE = -8.0  # the score of "none of these", which keeps a lone weak answer from looking certain
 
 
-def ranked_answers(
-    routes: list[Route], top_k: int, sight: Sight, photo: int, boxes: list[list[float]]
-) -> list[Answer]:
+def ranked_answers(routes: list[Route], top_k: int, sight: Sight, boxes: np.ndarray) -> list[Answer]:
     """An answer's score sums over its routes, and its evidence is the best of them. `boxes` is (regions, 4)."""
     routes = sorted(routes, key=attrgetter("score"), reverse=True)
+    question = routes[0].question
     top = max(routes[0].score, NO_ROUTE)
     best: dict[str, Route] = {}
     mass: dict[str, float] = {}
@@ -32,7 +31,7 @@ def ranked_answers(
         for step in best[key].steps:
             parts = dict(zip("arb", step.fact, strict=True))
             query = step.node.query(parts, query)
-            box = boxes[sight.region(photo, step.shown)] if step.shown else None
+            box = boxes[sight.region(question, step.shown)].tolist() if step.shown else None
             steps.append(
                 {
                     "query": str(step.node.query(parts, None)),
@@ -54,25 +53,19 @@ def ranked_answers(
     return answers
 
 
-def no_answer(reading: Reading, lexicon: Lexicon) -> Answer:
-    layout, note = None, "KM-net runs only layouts in which each query supplies one entity of the next."
-    if reading.plans:
-        layout = str(likeliest_layout(reading.plans[0], reading, lexicon))
-        note = "No fact that I know supports an answer about this photo."
-    return {"answer": None, "score": 0.0, "box": None, "layout": layout, "facts": [], "steps": [], "note": note}
-
-
-def likeliest_layout(plan: Plan, reading: Reading, lexicon: Lexicon) -> Query:
-    """The plan with the estimator's first choice in each slot, and "?" where the question names nothing."""
-    query = None
-    for task in plan.tasks:
-        parts = {end: next(iter(mention.spans), "?") for end, mention in task.mentions.items()}
-        scores = relation_scores(task, reading, lexicon) if task.node.source == "K" else task.relations
-        key, listed = max(scores, key=scores.__getitem__, default=""), lexicon.relations[task.node.source]
-        parts["r"] = listed.names[listed.ids.get(key, 0)] or key or "?"
-        query = task.node.query(parts, query)
-    assert query is not None
-    return query
+def no_answer(layout: Query | None) -> Answer:
+    note = "No known fact supports an answer about this photo."
+    if layout is None:
+        note = "KM-net runs only layouts in which each query supplies one entity of the next."
+    return {
+        "answer": None,
+        "score": 0.0,
+        "box": None,
+        "layout": layout and str(layout),
+        "facts": [],
+        "steps": [],
+        "note": note,
+    }
 
 
 def _wording(step: Step, sight: Sight) -> str:

@@ -22,7 +22,7 @@ class KmNetConfig(VqaConfig):
         hidden_size: Width of the question's encoding and of the visual module.
         encoder_layers: Layers of the bidirectional LSTM.
         dropout: Drop rate in the hidden layers.
-        word_dropout: Share of training words that are read as unknown, which teaches the estimator to copy new ones.
+        word_noise: Chance that a training word is read as unknown, and that a stray word is put before it.
         things_from: A facts file whose subjects join `other_things`.
         novelty_cost: Log-odds against seeing a thing that no training scene names.
         answers_in_scene_words: Whether a thing in the photo takes the training scenes' name in place of the fact's.
@@ -41,8 +41,8 @@ class KmNetConfig(VqaConfig):
     word_size: int = 64
     hidden_size: int = 192
     encoder_layers: int = 2
-    dropout: float | int = 0.2
-    word_dropout: float | int = 0.05
+    dropout: float | int = 0.15
+    word_noise: float | int = 0.1
     things_from: str | None = None
     novelty_cost: float | int = 3
     answers_in_scene_words: bool = True
@@ -50,5 +50,5 @@ class KmNetConfig(VqaConfig):
     def validate_sizes(self) -> None:
         if min(self.word_size, self.hidden_size, self.encoder_layers) < 1 or self.hidden_size % 2:
             raise ValueError("word_size, hidden_size and encoder_layers must be positive, and hidden_size even")
-        if not (0 <= self.dropout < 1 and 0 <= self.word_dropout < 1):
-            raise ValueError("dropout and word_dropout must be at least 0 and below 1")
+        if not (0 <= self.dropout < 1 and 0 <= self.word_noise < 1):
+            raise ValueError("dropout and word_noise must be at least 0 and below 1")

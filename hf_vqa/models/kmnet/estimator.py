@@ -2,22 +2,20 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from hf_vqa.knowledge.layouts import SOURCES
 from hf_vqa.models.kmnet.configuration import KmNetConfig
+from hf_vqa.models.kmnet.encoder import WordEncoder
 from hf_vqa.models.kmnet.grammar import FIRST_NODES, SECOND_NODES, SHAPES, SLOTS
 from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.layers.transfer import Array, on_device, on_host
+from hf_vqa.models.layers.transfer import Array, on_device
 
 IGNORED = -100
 IMPOSSIBLE = -1e4
 LONGEST_SPAN = 12  # words; a span's number is start * LONGEST_SPAN + length, and 0 stands for "not named"
-_UNKNOWN_WORD = 1
 
 # A shape's score is the sum of its nodes' scores, so a pair of nodes that training lacks can still be chosen.
 _FIRST = [FIRST_NODES.index(shape[0]) + len(FIRST_NODES) * (len(shape) - 1) for shape in SHAPES]
@@ -56,13 +54,8 @@ class QueryEstimator(nn.Module):
     def __init__(self, config: KmNetConfig, lexicon: Lexicon) -> None:
         super().__init__()
         width = config.hidden_size
-        self.word_dropout = config.word_dropout
+        self.encoder = WordEncoder(config)
         self.dropout = nn.Dropout(config.dropout)
-        self.embedding = nn.Embedding(config.vocab_size, config.word_size)
-        self.recurrence = nn.LSTM(
-            config.word_size, width // 2, config.encoder_layers, batch_first=True, bidirectional=True
-        )
-        self.shortcut = nn.Linear(config.word_size, width)
         self.attention = nn.Linear(width, 2 * SLOTS)  # where each step's node and each step's relation are said
         self.first_node = nn.Linear(width, 2 * len(FIRST_NODES))
         self.second_node = nn.Linear(width, 1 + len(SECOND_NODES))
@@ -72,14 +65,8 @@ class QueryEstimator(nn.Module):
 
     def forward(self, input_ids: Array) -> Estimate:
         """`input_ids` is (questions, words), padded with 0."""
-        lengths = torch.from_numpy(np.count_nonzero(on_host(input_ids), axis=1))
-        ids = on_device(input_ids, self.embedding.weight.device)
-        padding = (ids == 0)[..., None]
-        if self.training:
-            ids = ids.masked_fill(torch.rand(ids.shape, device=ids.device) < self.word_dropout, _UNKNOWN_WORD)
-        embedded = self.dropout(self.embedding(ids))
-        states, _ = self.recurrence(pack_padded_sequence(embedded, lengths, True, enforce_sorted=False))
-        words = pad_packed_sequence(states, True, total_length=ids.shape[1])[0] + self.shortcut(embedded)
+        ids = on_device(input_ids, self.edges.weight.device)
+        words, padding = self.encoder(ids), (ids == 0)[..., None]
         weights = self.attention(words).masked_fill(padding, IMPOSSIBLE).softmax(1)
         nodes, relations = self.dropout(weights.transpose(1, 2) @ words).chunk(2, 1)  # (questions, slots, hidden)
         summary = self.dropout(words.masked_fill(padding, IMPOSSIBLE).amax(1))

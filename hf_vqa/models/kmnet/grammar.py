@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.knowledge.layouts import KINDS, SOURCES, Kind, Query, Source
 
 
@@ -46,3 +47,11 @@ def unchain(layout: Query) -> list[tuple[Node, dict[str, str]]] | None:
             return None
         chain.append((Node(query.kind, query.source, min(arguments.keys() - parts.keys(), default=None)), parts))
     return chain
+
+
+def entry_keys(layout: Query) -> list[tuple[Node, list[str]]]:
+    """Equal for layouts that differ only in wording."""
+    return [
+        (node, [(relation_key if part == "r" else entity_key)(entry) for part, entry in parts.items()])
+        for node, parts in unchain(layout) or ()
+    ]

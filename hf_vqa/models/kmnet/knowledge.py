@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from heapq import nlargest
+from itertools import islice
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Layer, Memory
-from hf_vqa.models.kmnet.plans import Mention, Reading, Task, relation_scores
+from hf_vqa.models.kmnet.plans import MARGIN, Mention, Reading, Task, relation_scores
 from hf_vqa.models.kmnet.sight import Sight
 from hf_vqa.models.kmnet.words import stems
 
@@ -31,9 +32,8 @@ LEAST_WORDING = -7.0  # a fact worded worse than this supports no answer
 LEAST_SUPPORT = -12.0  # nor does one below this, once the photo is counted
 
 LOOSE_ENTITIES = 12
-CLEAREST_THINGS = 8
 NEW_THINGS = 6  # embedded for one query, at most
-UNSEEN_ENDS = 8  # looked at for one entity and relation, at most
+KEPT_ENDS = 6  # for one entity and relation
 
 
 class Match(NamedTuple):
@@ -57,7 +57,7 @@ class KnowledgeModule:
     lexicon: Lexicon
     reading: Reading
     sight: Sight | None = None
-    photo: int = 0
+    question: int = 0
 
     def run(self, task: Task, before: str | None, is_last: bool) -> list[Match]:
         """`before` is the key of the previous query's answer."""
@@ -107,36 +107,42 @@ class KnowledgeModule:
         ]
 
     def _shown_links(self, mention: Mention, weights: dict[str, float]) -> list[Link]:
-        """The clearest things in the photo, if the question may leave its entity unnamed."""
+        """Things in the photo, if the question may leave its entity unnamed."""
         if self.sight is None or mention.unnamed == -math.inf:
             return []
         score = mention.unnamed - UNNAMED_COST - self._missed(weights, frozenset()) / 2
-        return [
-            Link(score + (self.sight.score(self.photo, key) or 0), key, True)
-            for key in self.sight.clearest(self.photo, CLEAREST_THINGS)
-        ]
+        return [Link(score + meant, key, True) for meant, key in self.sight.meant(self.question)]
 
     def _ends(self, task: Task, links: list[Link], relations: dict[str, float], may_be_unseen: bool) -> list[Match]:
         """Q_ar_K and Q_rb_K."""
-        matches, unanchored = [], []
-        for link, layer, worded, ends in self._look_ups(task, links, relations):
-            bonus = ADDED_BONUS * layer.is_added
+        matches: list[Match] = []
+        unanchored: list[Match] = []
+        best = -math.inf
+        for worded, link, layer, ends in sorted(
+            self._look_ups(task, links, relations), key=itemgetter(0), reverse=True
+        ):
+            if worded < best - MARGIN:
+                break
             is_free = may_be_unseen or (link.is_shown and not task.node.fed)
-            shown_instead = link.entity if link.is_shown or link.entity in self.lexicon.things.ids else None
-            listed = self._listed(ends)
-            for key, seen in listed:
-                if worded + seen > LEAST_SUPPORT and not (is_free and seen < UNSEEN_ANSWER):
-                    matches.append(Match(worded + seen + bonus, ends[key], key, key))
-            for rank, (key, fact) in zip(range(UNSEEN_ENDS), ends.items(), strict=False):
-                if is_free:  # of equals, the fact that was written first wins
-                    matches.append(Match(worded + UNSEEN_ANSWER + bonus - rank / 100, fact, key, shown_instead))
-                if key not in self.lexicon.things.ids and (layer.is_added or not (listed or is_free)):
-                    unanchored.append(Match(worded + bonus, fact, key, key))
-        return matches + self._looked_for(unanchored, max((match.score for match in matches), default=LEAST_SUPPORT))
+            least = worded + UNSEEN_ANSWER if is_free else LEAST_SUPPORT + ADDED_BONUS * layer.is_added
+            found = [
+                Match(worded + seen, ends[key], key, key) for seen, key in self._listed(ends) if worded + seen > least
+            ]
+            if is_free:  # of equals, the fact that was written first wins
+                shown = link.entity if link.is_shown or link.entity in self.lexicon.things.ids else None
+                first = enumerate(islice(ends.items(), KEPT_ENDS))
+                found += [Match(least - rank / 100, fact, key, shown) for rank, (key, fact) in first]
+            # Embedding a name is slow, so a shipped fact gets it only if it is the one that the question words.
+            if layer.is_added or not (found or matches or unanchored or worded < CONVINCING):
+                new = (key for key in ends if key not in self.lexicon.things.ids)
+                unanchored += [Match(worded, ends[key], key, key) for key in islice(new, NEW_THINGS)]
+            matches += found
+            best = max(best, found[0].score) if found else best
+        return matches + self._looked_for(unanchored, max(best, LEAST_SUPPORT))
 
     def _look_ups(
         self, task: Task, links: list[Link], relations: dict[str, float]
-    ) -> Iterator[tuple[Link, Layer, float, Mapping[str, Fact]]]:
+    ) -> Iterator[tuple[float, Link, Layer, Mapping[str, Fact]]]:
         """Each entity's facts, a relation at a time, with the score of their wording."""
         other = -math.inf if self.reading.spelt is None else OTHER_RELATION
         for link in links:
@@ -145,16 +151,15 @@ class KnowledgeModule:
                 for relation, ends in layer.base.edges(task.node.kind, link.entity).items():
                     worded = link.score + RELATION_WEIGHT * max(relations.get(relation, other), other)
                     if worded > LEAST_WORDING and relation not in overridden:
-                        yield link, layer, worded, ends
+                        yield worded + ADDED_BONUS * layer.is_added, link, layer, ends
                         if task.node.kind == "ar":  # what a user says of a thing replaces what the model came with
                             overridden.add(relation)
 
-    def _listed(self, ends: Mapping[str, Fact]) -> list[tuple[str, float]]:
-        """The ends that have anchors, with their scores. Goes through the shorter side, so many facts cost no more."""
-        ids = self.lexicon.things.ids
-        few, many = (ends, ids) if len(ends) < len(ids) else (ids, ends)
-        return [
-            (key, self.sight.scores.item(self.photo, ids[key]) if self.sight else 0.0) for key in few if key in many
+    def _listed(self, ends: Mapping[str, Fact]) -> list[tuple[float, str]]:
+        """The clearest of the ends that have anchors."""
+        keys = ends.keys() & self.lexicon.things.ids.keys()  # goes through the shorter, so many facts cost no more
+        return (self.sight.scores(self.question, keys) if self.sight else [(0.0, key) for key in sorted(keys)])[
+            :KEPT_ENDS
         ]
 
     def _looked_for(self, matches: list[Match], to_beat: float) -> list[Match]:
@@ -163,7 +168,7 @@ class KnowledgeModule:
         keys = list(dict.fromkeys(match.answer for match in hopeful))[:NEW_THINGS]
         if not keys or self.sight is None:
             return hopeful
-        seen = dict(zip(keys, self.sight.score_new(self.photo, keys), strict=True))
+        seen = dict(zip(keys, self.sight.score_new(self.question, keys), strict=True))
         scored = [match._replace(score=match.score + seen[match.answer]) for match in hopeful if match.answer in seen]
         return [match for match in scored if match.score > LEAST_SUPPORT]
 

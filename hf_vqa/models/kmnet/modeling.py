@@ -15,19 +15,22 @@ from hf_vqa.data.generator.suitability import is_offensive
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.layouts import KINDS, Query, parse_layout
 from hf_vqa.models.base import Answer, Corpus, VqaModel
-from hf_vqa.models.kmnet.answers import likeliest_layout, no_answer, ranked_answers
+from hf_vqa.models.kmnet.answers import no_answer, ranked_answers
 from hf_vqa.models.kmnet.building import Survey, question_tokenizer, survey
 from hf_vqa.models.kmnet.configuration import LISTS, KmNetConfig
 from hf_vqa.models.kmnet.estimator import IGNORED, Estimate, QueryEstimator
+from hf_vqa.models.kmnet.grammar import entry_keys
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FILES, Facts, Layer, Memory
+from hf_vqa.models.kmnet.parsing import best_layout
 from hf_vqa.models.kmnet.plans import Reading, given_reading, read
 from hf_vqa.models.kmnet.processing import KmNetProcessor
 from hf_vqa.models.kmnet.routes import Router
+from hf_vqa.models.kmnet.scope import calls_for_knowledge
 from hf_vqa.models.kmnet.sight import Sight
 from hf_vqa.models.kmnet.visual import EntryAttention, View, VisualModule, VisualQueries
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
-from hf_vqa.models.processing import Row
+from hf_vqa.models.processing import Row, checked_question
 from hf_vqa.models.vocabulary import words_of
 from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.text_anchors import has_text_tower, text_anchors
@@ -52,7 +55,7 @@ class KmNetOutput(ModelOutput):
 class KmNetModel(VqaModel):
     config: KmNetConfig
     config_class = KmNetConfig
-    training_defaults: ClassVar[dict[str, Any]] = {}
+    training_defaults: ClassVar[dict[str, Any]] = {"min_steps": 1500, "questions_per_photo": 6}
 
     def __init__(self, config: KmNetConfig) -> None:
         super().__init__(config)
@@ -72,23 +75,31 @@ class KmNetModel(VqaModel):
         input_ids: Array,
         characters: Array | None = None,
         labels: Array | None = None,
+        referents: Array | None = None,
         visual_steps: Array | None = None,
         shown_things: Array | None = None,
         top_k: int = 1,
     ) -> KmNetOutput:
-        """Takes the processor's columns: `characters` to answer, or the last three to learn."""
+        """Takes the processor's columns: `characters` to answer, or the columns after it to learn."""
         regions, photo_index = Regions(region_features, region_boxes, region_mask), on_host(photo_index)
         estimate = self.estimator(input_ids)
         if characters is not None:
             rows = [{"question": "".join(map(chr, row[row >= 0]))} for row in on_host(characters)]
             return KmNetOutput(None, estimate.shapes, self._answer(estimate, regions, photo_index, rows, top_k))
-        if labels is None or visual_steps is None or shown_things is None:
+        if labels is None or referents is None or visual_steps is None or shown_things is None:
             raise TypeError("pass all that the processor gives, from a call or from encode_for_training")
         view = self.entry_attention(regions)
         loss = estimate.loss(on_device(labels, self.device))
         loss = loss + self.entry_attention.loss(view, photo_index, on_host(shown_things))
-        return KmNetOutput(
-            loss + self._visual_loss(view, estimate, photo_index, on_host(visual_steps)), estimate.shapes
+        loss = loss + self._referent_loss(estimate, on_host(referents)[:, 0])
+        loss = loss + self._visual_loss(view, estimate, photo_index, on_host(visual_steps))
+        return KmNetOutput(loss, estimate.shapes)
+
+    def _referent_loss(self, estimate: Estimate, referents: np.ndarray) -> Tensor:
+        questions = np.flatnonzero(referents != IGNORED)
+        scores = self.entry_attention.referents(estimate.summary[on_device(questions, self.device)])
+        return functional.nll_loss(scores, on_device(referents[questions], self.device), reduction="sum") / len(
+            referents
         )
 
     def _visual_loss(self, view: View, estimate: Estimate, photo_index: np.ndarray, steps: np.ndarray) -> Tensor:
@@ -125,12 +136,14 @@ class KmNetModel(VqaModel):
             given_reading(parse_layout(row["layout"])) if row.get("layout") else reading
             for row, reading in zip(rows, readings, strict=True)
         ]
-        sight = Sight(self.entry_attention, self.entry_attention(regions), self.lexicon, self.config)
-        found = Router(self.visual, sight, self.memory, estimate.summary, photo_index, top_k).run(readings)
-        boxes = regions.region_boxes.tolist()
+        sight = Sight(self.entry_attention, regions, photo_index, estimate.summary, self.lexicon, self.config)
+        boxes = regions.region_boxes.cpu().numpy()
+        found = Router(self.visual, sight, self.memory, top_k).run(readings)
         return [
-            ranked_answers(routes, top_k, sight, photo, boxes[photo]) if routes else [no_answer(reading, self.lexicon)]
-            for routes, reading, photo in zip(found, readings, photo_index.tolist(), strict=True)
+            ranked_answers(routes, top_k, sight, boxes[photo])
+            if routes
+            else [no_answer(best_layout(reading, self.lexicon, self.memory) if reading.plans else None)]
+            for routes, reading, photo in zip(found, readings, photo_index, strict=True)
         ]
 
     @torch.no_grad()
@@ -139,7 +152,23 @@ class KmNetModel(VqaModel):
 
     def parse(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[Query]:
         """The query estimator's layouts, from the words alone."""
-        return [likeliest_layout(item.plans[0], item, self.lexicon) for item in self._read(processor, questions)]
+        return [best_layout(reading, self.lexicon, self.memory) for reading in self._read(processor, questions)]
+
+    def knows_about(self, processor: KmNetProcessor, question: str) -> bool:
+        """Whether the question calls for knowledge, of a kind that this model has. It needs no photo."""
+        (reading,) = self._read(processor, [checked_question(question)])
+        return calls_for_knowledge(question, reading, self.lexicon, self.memory)
+
+    def diagnose(
+        self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row]
+    ) -> list[dict[str, float]]:
+        layouts = self.parse(processor, [row["question"] for row in rows])
+        return [
+            {"layout": float(entry_keys(layout) == entry_keys(parse_layout(row["layout"])))}
+            if row.get("layout")
+            else {}
+            for row, layout in zip(rows, layouts, strict=True)
+        ]
 
     @property
     def facts(self) -> Iterator[Fact]:
@@ -183,7 +212,7 @@ class KmNetModel(VqaModel):
         found = survey(corpus, config)
         found = found._replace(words=list(dict.fromkeys([*words_of(processor.tokenizer)[2:], *found.words])))
         model, processor = self._sized(config, found, corpus, self.memory)
-        model.estimator.embedding.weight[:] = self.estimator.embedding.weight[1]  # new words start as unknown ones
+        model.estimator.encoder.embedding.weight[:] = self.estimator.encoder.embedding.weight[1]  # as if unknown
         tensors = model.state_dict()
         for name, old in self.state_dict().items():
             tensors[name][: len(old)] = old
@@ -210,7 +239,7 @@ class KmNetModel(VqaModel):
             attention.anchors[ids] = attention.text_centring(text_anchors(self.config.feature_spec)(keys))
 
     def learning_rate_factor(self, parameter_name: str) -> float:
-        return 5.0 if parameter_name.endswith("_scales") else 1.0
+        return 4.0 if "estimator." in parameter_name or parameter_name.endswith("_scales") else 1.0
 
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
         """Also writes the facts, as tables that anyone can read and edit."""

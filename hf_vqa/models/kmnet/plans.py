@@ -74,7 +74,7 @@ def read(questions: Sequence[str], estimate: Estimate, lexicon: Lexicon, memory:
         words = frozenset([*lowered, *stemmed])
         spelt = {key: found for layer in memory.layers for key, found in layer.relations_spelt(words).items()}
         plans = []
-        for shape, score in _likely_shapes(shapes[at], _spells_new_relation(spelt, lexicon, memory)):
+        for shape, score in _likely_shapes(shapes[at], spells_new_relation(spelt, lexicon, memory)):
             slots = (_mention(options, tokens, stemmed) for options in zip(*spans[at], strict=True))
             tasks = []
             for slot, node in enumerate(SHAPES[shape]):
@@ -107,7 +107,7 @@ def _best(scores: Tensor, count: int) -> list[tuple[list[list[int]], list[list[f
     return list(zip(best.indices.tolist(), best.values.tolist(), strict=True))
 
 
-def _spells_new_relation(spelt: dict[str, frozenset[str]], lexicon: Lexicon, memory: Memory) -> bool:
+def spells_new_relation(spelt: dict[str, frozenset[str]], lexicon: Lexicon, memory: Memory) -> bool:
     """The estimator cannot know that a user's own relation calls for a look-up."""
     return any(key not in lexicon.relations["K"].ids and memory.added.base.link_relation(key) for key in spelt)
 

@@ -37,6 +37,7 @@ class KmNetProcessor(VqaProcessor):
         "input_ids": 0,
         "characters": -1,
         "labels": IGNORED,
+        "referents": IGNORED,
         "visual_steps": -1,
         "shown_things": 0,
     }
@@ -70,6 +71,7 @@ class KmNetProcessor(VqaProcessor):
         return {
             "input_ids": [*map(self._ids, words)],
             "labels": [*map(self._labels, words, lessons)],
+            "referents": [*map(self._referent, words, lessons)],
             "visual_steps": [
                 self._visual_steps(lesson) if has else [] for lesson, has in zip(lessons, seen, strict=True)
             ],
@@ -101,6 +103,12 @@ class KmNetProcessor(VqaProcessor):
             return span_number(*bounds)
         # "What is this used for?" leaves its entity to the photo. Any other missing entity is paraphrased.
         return 0 if node.kind == "ar" or entity_key(entity) in self._lexicon.things.ids else IGNORED
+
+    def _referent(self, words: list[str], lesson: Lesson) -> list[int]:
+        """The thing that a question means without naming it, if there is one."""
+        entities = [parts[end] for node, parts in lesson for end in node.open_ends]
+        unnamed = (entity_key(entity) for entity in entities if not find_mention(words, entity))
+        return [self._lexicon.things.ids.get(key, IGNORED) for key in unnamed][:1]
 
     def _relation(self, parts: dict[str, str], source: str) -> int:
         return self._lexicon.relations[source].ids.get(relation_key(parts["r"]), 0)

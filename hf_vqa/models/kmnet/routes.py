@@ -7,13 +7,12 @@ from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
 from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.layouts import ASKED_PART, KINDS
 from hf_vqa.models.kmnet.grammar import Node
-from hf_vqa.models.kmnet.knowledge import KnowledgeModule
+from hf_vqa.models.kmnet.knowledge import ADDED_BONUS, KnowledgeModule, Match
 from hf_vqa.models.kmnet.memory import Memory
 from hf_vqa.models.kmnet.plans import MARGIN, Mention, Reading, Task
 from hf_vqa.models.kmnet.sight import Sight
@@ -52,23 +51,23 @@ class Router:
     visual: VisualModule
     sight: Sight
     memory: Memory
-    summary: Tensor
-    photo_index: np.ndarray
     top_k: int
 
     def run(self, readings: Sequence[Reading]) -> list[list[Route]]:
         """Each question's finished routes."""
-        modules = [
-            KnowledgeModule(self.memory, self.sight.lexicon, reading, self.sight, photo)
-            for reading, photo in zip(readings, self.photo_index.tolist(), strict=True)
-        ]
         finished: list[list[Route]] = [[] for _ in readings]
         routes = [Route(plan.score, at, plan.tasks) for at, reading in enumerate(readings) for plan in reading.plans]
         while routes:
             forks = self._look([route for route in routes if route.task.node.source == "I"])
-            forks += [
-                self._recall(route, modules[route.question]) for route in routes if route.task.node.source == "K"
-            ]
+            reached: dict[int, float] = {}  # each question's best score so far at this depth
+            for route in routes:
+                if route.task.node.source == "K" and route.score > reached.get(route.question, -np.inf) - MARGIN / 4:
+                    forks.append(fork := self._recall(route, readings[route.question]))
+                    if fork and route.is_at_last_task:
+                        reached[route.question] = max(
+                            fork[0].score - ADDED_BONUS * bool(self.memory.added.named_by),
+                            reached.get(route.question, -np.inf),
+                        )
             routes = []
             for fork in filter(None, forks):
                 if len(fork[0].steps) == len(fork[0].tasks):
@@ -79,11 +78,13 @@ class Router:
                     routes += [route for route in best if source == "K" or route.score > best[0].score - MARGIN / 2]
         return finished
 
-    @staticmethod
-    def _recall(route: Route, module: KnowledgeModule) -> list[Route]:
-        """The best fact for each answer."""
+    def _recall(self, route: Route, reading: Reading) -> list[Route]:
+        """The best fact for each answer, best first."""
+        module = KnowledgeModule(self.memory, self.sight.lexicon, reading, self.sight, route.question)
         matches = module.run(route.task, route.steps[-1].answer if route.steps else None, route.is_at_last_task)
-        best = {match.answer: match for match in sorted(matches, key=attrgetter("score"))}
+        best: dict[str, Match] = {}
+        for match in sorted(matches, key=attrgetter("score"), reverse=True):
+            best.setdefault(match.answer, match)
         return [route.then(match.score, Step(route.task.node, *match[1:])) for match in best.values()]
 
     def _look(self, routes: list[Route]) -> list[list[Route]]:
@@ -99,11 +100,11 @@ class Router:
             for route in routes
         ]
         queries = VisualQueries(*np.array(rows).T)
-        embeddings, maps = self.sight.entries(self.photo_index[queries.question].repeat(2), keys)
+        embeddings, maps = self.sight.entries(queries.question.repeat(2), keys)
         outputs = self.visual(
             self.sight.view,
-            self.summary,
-            self.photo_index,
+            self.sight.summary,
+            self.sight.photo_index,
             queries,
             *(x.unflatten(0, (-1, 2)) for x in (embeddings, maps)),
         )
@@ -116,7 +117,7 @@ class Router:
             count = self.top_k + 1 if route.is_at_last_task else BEAM[route.tasks[len(route.steps) + 1].node.source]
             triplet = [
                 parts.get("a", ""),
-                relations.names[rows[at][3]] or next(iter(route.task.relations)),
+                relations.names[rows[at][3]] or next(iter(route.task.relations), ""),
                 parts.get("b", ""),
             ]
             fork = []
@@ -137,7 +138,8 @@ class Router:
         if fed := route.task.node.fed:
             before = route.steps[-1]
             parts[fed] = self._name(before.fact[ASKED_PART[before.node.kind]])
-        return sum(score for score, _ in linked.values()), parts
+        relation = next(iter(route.task.relations.values())) if "r" in route.task.node.kind else 0
+        return relation + sum(score for score, _ in linked.values()), parts
 
     def _link(self, mention: Mention, question: int) -> tuple[float, str]:
         lexicon = self.sight.lexicon
@@ -146,7 +148,7 @@ class Router:
             for text, score in mention.spans.items()
         ]
         if not options:
-            options = [(mention.unnamed - MARGIN, *self.sight.clearest(self.photo_index[question], 1))]
+            options = [(mention.unnamed - MARGIN, self.sight.meant(question)[0][1])]
         score, text = max(options)
         return score, self._name(text)
 

@@ -1,6 +1,6 @@
 """Whether, and where, the photos of a batch show a thing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,47 +11,69 @@ from torch.nn import functional
 from hf_vqa.models.kmnet.configuration import KmNetConfig
 from hf_vqa.models.kmnet.estimator import IMPOSSIBLE
 from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.kmnet.visual import EntryAttention, View
+from hf_vqa.models.kmnet.visual import EntryAttention
 from hf_vqa.models.layers.questions import INPUT_LENGTH
+from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.text_anchors import text_anchors
+
+REFERENT_WEIGHT = 1.0
+MEANT_THINGS = 8
 
 
 class Sight:
-    """Things are given by key. Scores are log-probabilities of being in the photo."""
+    """Things are given by key, and a photo by a question about it. Scores are log-probabilities of being shown."""
 
-    def __init__(self, attention: EntryAttention, view: View, lexicon: Lexicon, config: KmNetConfig) -> None:
-        self.attention, self.view, self.lexicon, self.config = attention, view, lexicon, config
+    def __init__(
+        self,
+        attention: EntryAttention,
+        regions: Regions,
+        photo_index: np.ndarray,
+        summary: Tensor,
+        lexicon: Lexicon,
+        config: KmNetConfig,
+    ) -> None:
+        self.attention, self.photo_index, self.lexicon, self.config = attention, photo_index, lexicon, config
+        self.summary = summary
+        view = self.view = attention(regions)
         others = attention.cosines(view.features, attention.anchors[lexicon.scene_size :])
-        logits = torch.cat([view.zero_shot, attention.zero_shot(others, view.mask)], 1) - config.novelty_cost
+        logits = view.presence
         if config.is_anchored:  # scene graphs leave things out, so what they taught never counts against the anchors
+            logits = torch.cat([view.zero_shot, attention.zero_shot(others, view.mask)], 1) - config.novelty_cost
             logits[:, : lexicon.scene_size].clamp_(min=view.presence)
-        else:
-            logits = view.presence
         self.maps = torch.cat([view.maps, others], 2)
-        self.scores = functional.logsigmoid(logits.float()).cpu().numpy()  # (photos, things)
+        self._scores = functional.logsigmoid(logits.float()).cpu().numpy()[photo_index]  # (questions, things)
 
-    def score(self, photo: int, key: str) -> float | None:
-        """None for a thing that has no anchor yet."""
-        thing = self.lexicon.things.ids.get(key)
-        return None if thing is None else self.scores.item(photo, thing)
+    def scores(self, question: int, keys: Iterable[str]) -> list[tuple[float, str]]:
+        """For things that have anchors, best first."""
+        ids, scores = self.lexicon.things.ids, self._scores
+        return sorted([(scores.item(question, ids[key]), key) for key in keys], reverse=True)
 
-    def score_new(self, photo: int, keys: Sequence[str]) -> list[float]:
+    def score_new(self, question: int, keys: Sequence[str]) -> list[float]:
         """Runs the text tower, which is slow the first time that it meets a name."""
+        photo = self.photo_index[question]
         cosines = self.attention.cosines(self.view.features[photo, None], self._anchors(keys))
         logits = self.attention.zero_shot(cosines, self.view.mask[photo, None])[0] - self.config.novelty_cost
         return functional.logsigmoid(logits).tolist()
 
-    def clearest(self, photo: int, count: int) -> list[str]:
-        return [self.lexicon.things.keys[thing + 1] for thing in np.argsort(-self.scores[photo, 1:])[:count]]
+    def meant(self, question: int) -> list[tuple[float, str]]:
+        """The things that the question may mean without naming them, best first, scored against the best."""
+        scores = (
+            self._scores[question]
+            + REFERENT_WEIGHT * self.attention.referents(self.summary[question, None])[0].cpu().numpy()
+        )
+        best = np.argsort(-scores[1:])[:MEANT_THINGS] + 1
+        return [(float(scores[thing] - scores[best[0]]), self.lexicon.things.keys[thing]) for thing in best]
 
-    def region(self, photo: int, key: str) -> int:
+    def region(self, question: int, key: str) -> int:
+        photo = self.photo_index[question]
         if thing := self.lexicon.things.ids.get(key):
             return self._regions.item(photo, thing)
         cosines = self.attention.cosines(self.view.features[photo], self._anchors([key]))[:, 0]
         return int(cosines.masked_fill(~self.view.mask[photo], IMPOSSIBLE).argmax())
 
-    def entries(self, photos: np.ndarray, keys: Sequence[str]) -> tuple[Tensor, Tensor]:
-        """(keys, hidden) embeddings and (keys, regions) maps, each on its own photo. An empty key is no entry."""
+    def entries(self, questions: np.ndarray, keys: Sequence[str]) -> tuple[Tensor, Tensor]:
+        """(keys, hidden) embeddings and (keys, regions) maps, each for its own question. An empty key is no entry."""
+        photos = self.photo_index[questions]
         ids = np.array([self.lexicon.things.ids.get(key, 0) for key in keys])
         in_scenes = np.where(ids < self.lexicon.scene_size, ids, 0)
         embeddings, maps = self.view.things[in_scenes], self.maps[photos, :, ids]

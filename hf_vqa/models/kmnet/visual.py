@@ -16,6 +16,7 @@ from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.models.layers.transfer import on_device
 from hf_vqa.vision.regions import Regions
 
+PRESENCE_WEIGHT = 0.25  # a photo's scene graph is met again with each of its questions
 COSINE_SCALE = 10.0  # centred cosines are small; this brings them to the size of logits
 
 
@@ -53,6 +54,7 @@ class EntryAttention(nn.Module):
         self.from_text = nn.Linear(config.feature_size, width, bias=False)
         self.own = nn.Parameter(torch.zeros(self.scene_size, width))  # adds to what the text says
         self.detector = nn.Linear(width, width)
+        self.referent = nn.Linear(width, config.feature_size)
         self.thing_scales = nn.Parameter(torch.zeros(self.scene_size, 2))
         self.zero_shot_scales = nn.Parameter(torch.tensor([1.0, 1.0, -6.0]))
         self.dropout = nn.Dropout(config.dropout)
@@ -80,15 +82,19 @@ class EntryAttention(nn.Module):
         mean = (cosines * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
         return best * _best(cosines, mask) + average * mean + bias
 
+    def referents(self, summary: Tensor) -> Tensor:
+        """(questions, things) log-probabilities of what "this place" or "the animal" may mean, before looking."""
+        return _listed_only(self.referent(summary) @ self.anchors.T)
+
     def loss(self, view: View, photo_index: np.ndarray, shown: np.ndarray) -> Tensor:
         """`shown` is (questions, objects): the things in the scene graph of each question's photo, padded with 0."""
-        targets = np.zeros(view.presence.shape, np.float32)
-        targets[photo_index[:, None], shown] = 1
-        wanted = on_device(targets[:, 1:], view.presence.device)
-        has_graph = wanted.sum(1, keepdim=True).clamp(max=1)
-        logits = torch.stack([view.presence, view.zero_shot])[..., 1:].float()
-        losses = functional.binary_cross_entropy_with_logits(logits, wanted.expand_as(logits), reduction="none")
-        return (losses * has_graph).sum() / len(photo_index)
+        device = view.presence.device
+        logits = torch.stack([view.presence, view.zero_shot]).float()[:, on_device(photo_index, device)]
+        wanted = torch.zeros_like(logits[0]).scatter_(1, on_device(shown, device), 1)[:, 1:]
+        losses = functional.binary_cross_entropy_with_logits(
+            logits[..., 1:], wanted.expand(2, -1, -1), reduction="none"
+        )
+        return PRESENCE_WEIGHT * (losses * wanted.any(1, keepdim=True)).sum() / len(photo_index)
 
 
 class VisualModule(nn.Module):
@@ -99,8 +105,8 @@ class VisualModule(nn.Module):
         self.symbols = nn.Embedding(2 * len(KINDS), width)  # u
         self.attention = nn.Linear(width, width)
         self.entry = nn.Linear(width, width)  # W^H
-        self.question = nn.Linear(width, width)  # W^G
-        self.fusion = nn.Linear(5 * width, width)
+        self.question = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))  # W^G
+        self.fusion = nn.Sequential(nn.Linear(5 * width, width), nn.LayerNorm(width))
         # The output module, which every query shares.
         self.answer_thing = nn.Linear(width, width)
         self.answer_place = nn.Linear(width, width)
@@ -137,7 +143,7 @@ class VisualModule(nn.Module):
         fused = functional.relu(self.entry(entries) * (1 + asked) * (1 + attended))  # m of eq. 1
         symbol = self.symbols(kind * 2 + on_device(queries.is_last, device))
         joined = torch.cat([fused.flatten(1), attended.flatten(1), symbol], 1)
-        state = self.dropout(functional.relu(self.fusion(self.dropout(joined))))
+        state = self.dropout(functional.gelu(self.fusion(self.dropout(joined))))
 
         places = layout.matmul(self.answer_place(state)[:, None], view.keys.transpose(1, 2)) * scale
         there = layout.matmul(places.masked_fill(hidden, IMPOSSIBLE).softmax(-1).to(view.maps), view.maps)[:, 0]

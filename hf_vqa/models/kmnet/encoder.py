@@ -1,0 +1,70 @@
+"""The LSTM that reads a question, and the noise that teaches it to read wordings that it has not met."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hf_vqa.models.kmnet.configuration import KmNetConfig
+
+CPU_ROWS = 32  # questions of like length are read together, since padding costs a CPU as much as words do
+_UNKNOWN_WORD = 1
+
+
+class WordEncoder(nn.Module):
+    """Bidirectional. Each direction runs on padded rows, which lets a CPU use its fused kernel."""
+
+    def __init__(self, config: KmNetConfig) -> None:
+        super().__init__()
+        width, self.noise = config.hidden_size, config.word_noise
+        sizes = [config.word_size, *[width] * (config.encoder_layers - 1)]
+        self.embedding = nn.Embedding(config.vocab_size, config.word_size)
+        self.forwards = nn.ModuleList(nn.LSTM(size, width // 2, batch_first=True) for size in sizes)
+        self.backwards = nn.ModuleList(nn.LSTM(size, width // 2, batch_first=True) for size in sizes)
+        self.shortcut = nn.Linear(config.word_size, width)
+        self.dropout = nn.Dropout(config.dropout)
+
+    def forward(self, ids: Tensor) -> Tensor:
+        """(questions, words), padded with 0, to (questions, words, hidden)."""
+        if not self.training:
+            return self._read(ids)
+        rows = torch.arange(len(ids), device=ids.device)[:, None]
+        noisy, places = self._noisy(ids, rows)
+        return (
+            self._read(noisy)
+            .flatten(0, 1)
+            .index_select(0, (rows * noisy.shape[1] + places).flatten())
+            .unflatten(0, ids.shape)
+        )
+
+    def _read(self, ids: Tensor) -> Tensor:
+        if ids.device.type != "cpu" or len(ids) <= CPU_ROWS:
+            return self._read_rows(ids)
+        lengths, order = (ids != 0).sum(1).sort()
+        parts = [
+            functional.pad(self._read_rows(ids[rows, : sizes[-1]]), (0, 0, 0, ids.shape[1] - int(sizes[-1])))
+            for rows, sizes in zip(order.split(CPU_ROWS), lengths.split(CPU_ROWS), strict=True)
+        ]
+        return torch.cat(parts).index_select(0, order.argsort())
+
+    def _read_rows(self, ids: Tensor) -> Tensor:
+        places, lengths = torch.arange(ids.shape[1], device=ids.device), (ids != 0).sum(1, keepdim=True)
+        starts = torch.arange(len(ids), device=ids.device)[:, None] * ids.shape[1]
+        mirror = (starts + torch.where(places < lengths, lengths - 1 - places, places)).flatten()  # padding stays last
+
+        def mirrored(states: Tensor) -> Tensor:
+            return states.flatten(0, 1).index_select(0, mirror).view_as(states)
+
+        states = embedded = self.dropout(self.embedding(ids))
+        for forwards, backwards in zip(self.forwards, self.backwards, strict=True):
+            states = torch.cat([forwards(states)[0], mirrored(backwards(mirrored(states))[0])], -1)
+        return states + self.shortcut(embedded)
+
+    def _noisy(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Hides some words and slips in others from the batch. Also returns where each true word now is."""
+        hidden, delayed = (torch.rand(2, *ids.shape, device=ids.device) < self.noise) & (ids != 0)
+        places = (1 + delayed).cumsum(1) - 1
+        lengths = (ids != 0).sum(1, keepdim=True) + delayed.sum(1, keepdim=True)
+        words, width = ids[ids != 0], int(lengths.max())
+        noisy = words[torch.randint(len(words), (len(ids), width + 1), device=ids.device)]
+        noisy[rows, places.clamp(max=width)] = ids.masked_fill(hidden, _UNKNOWN_WORD)
+        return noisy[:, :width] * (torch.arange(width, device=ids.device) < lengths), places.clamp(max=width - 1)
