@@ -46,8 +46,11 @@ def scored(capsys, model, data, *arguments):
     return result
 
 
-def test_every_shipped_recipe_is_run_here():
-    assert {path.stem for path in (tiny.ROOT / "recipes").iterdir()} == set(RECIPES)
+@pytest.mark.parametrize("path", sorted((tiny.ROOT / "recipes").iterdir()), ids=lambda path: path.stem)
+def test_every_shipped_recipe_is_valid(path):
+    recipe = make_recipe(read_options(path), {})
+    MODELS[recipe.model].config_class.from_settings(recipe.settings)
+    assert path.stem in RECIPES or path.stem.startswith("starter-")  # the starters need the real data
 
 
 @pytest.mark.parametrize(("name", "kind"), RECIPES.items())
