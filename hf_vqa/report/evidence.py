@@ -50,10 +50,11 @@ def answer_marks(answer: Answer, size: tuple[int, int] = (1, 1)) -> list[Mark]:
     for number, step in enumerate(steps, 1):
         if step["box"]:
             numbers.setdefault(tuple(step["box"]), []).append(number)
-    return [
+    marks = [
         Mark.around(box, ", ".join(map(str, shared)), COLOURS[(shared[0] - 1) % len(COLOURS)], size)
         for box, shared in numbers.items()
     ]
+    return sorted(marks, key=lambda mark: -mark.width * mark.height)  # a small box is drawn over a large one
 
 
 def reduced_photo(photo: Photo, side: int) -> tuple[Image.Image, tuple[int, int]]:
