@@ -34,7 +34,7 @@ class Recipe(Struct, forbid_unknown_fields=True):
     backbone: str | None = None
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     epochs: Count | None = None
-    min_steps: Count = 500
+    min_steps: Count = 800
     batch_size: Count | None = None
     questions_per_photo: Count | None = None
     optimizer: Literal["adamw", "adamax", "rmsprop"] = "adamw"
@@ -59,7 +59,7 @@ class Recipe(Struct, forbid_unknown_fields=True):
             self,
             batch_size=batch_size,
             epochs=sum(stage.epochs for stage in self.stages) or epochs,
-            questions_per_photo=self.questions_per_photo or (16 if is_large else 4),
+            questions_per_photo=self.questions_per_photo or (16 if is_large else 2),
             stages=self.stages or [Stage(epochs, self.learning_rate)],
         )
 

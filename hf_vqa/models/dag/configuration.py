@@ -44,7 +44,8 @@ class DagConfig(ClassifierConfig):
     group_loss_weight: float | int = 0.1
     grounding_loss_weight: float | int = 0.2
     question_shortcut: bool = True
-    feature_dropout: float | int = 0.4
+    dropout: float | int = 0.4
+    feature_dropout: float | int = 0.5
     given_group: bool = False
 
     @property
