@@ -1,0 +1,60 @@
+"""Writes the samples in stored_formats/ that are missing: `python -m tests.stored_samples`.
+
+A sample is never rewritten. Its name holds its format's version, so a new version adds a new sample.
+"""
+
+import json
+import os
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+import hf_vqa
+from hf_vqa.models import base
+from hf_vqa.training import checkpoints
+from hf_vqa.vision import store
+from tests import tiny
+
+FOLDER = tiny.ROOT / "tests" / "stored_formats"
+DATA = FOLDER / "training_data"
+PHOTO = DATA / "photos" / "images" / "drawn_00000.png"
+QUESTIONS = ["What color is the circle?", "Is there a cross?", "How many giraffes are there?"]
+MODELS = ["dag", "bottom-up", "mac", "question-only"]
+STORE, CHECKPOINT = FOLDER / f"store_v{store.FORMAT_VERSION}", FOLDER / f"checkpoint_v{checkpoints.FORMAT_VERSION}"
+NARROW = {"hidden_size": 8, "word_size": 4, "epochs": 3, "batch_size": 8, "learning_rate": 0.02}
+NARROW_DAG = NARROW | {"candidates": 2, "candidate_size": 4}
+# A run resumes only under its own recipe, so this one leaves no tunable number to a default.
+RESUMED = NARROW_DAG | {"dropout": 0, "feature_dropout": 0, "grounding_loss_weight": 0, "answer_prior": 0}
+RESUMED |= {"min_steps": 1, "questions_per_photo": 4, "weight_decay": 0, "max_grad_norm": 1, "derived_questions": 0}
+
+
+def model_sample(name):
+    return FOLDER / f"{name}_v{base.FORMAT_VERSION}"
+
+
+def answers_of(model):
+    return hf_vqa.pipeline(model, device="cpu")(PHOTO, QUESTIONS, top_k=2)
+
+
+def write_missing(scratch):
+    if not DATA.exists():
+        assert tiny.run("prepare", "drawn", "--photos", 4, "--out", DATA) == 0
+    if not STORE.exists():
+        assert tiny.run("extract", PHOTO, "--backbone", "pixels", "--out", STORE) == 0
+    for name in MODELS:
+        if not (model := model_sample(name)).exists():
+            tiny.train(DATA, model, model=name, **NARROW_DAG if name == "dag" else NARROW)
+            (model / "expected.json").write_text(json.dumps(answers_of(model), indent=1) + "\n")
+    if not CHECKPOINT.exists():
+        tiny.train_until_interrupted(pytest.MonkeyPatch(), 3, DATA, scratch / "model", **RESUMED)
+        shutil.copytree(scratch / "model.unfinished", CHECKPOINT)
+        history = tiny.record_of(tiny.train(DATA, scratch / "model", **RESUMED))["history"]
+        (CHECKPOINT / "expected.json").write_text(json.dumps(history, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as folder:
+        os.environ["HF_VQA_CACHE"] = folder
+        write_missing(Path(folder))

@@ -1,0 +1,59 @@
+"""Files that earlier releases wrote give the same results today."""
+
+import json
+import shutil
+
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+
+from hf_vqa.training.checkpoints import checkpoint_record
+from hf_vqa.vision.extraction import View, extract, open_store
+from hf_vqa.vision.store import FeatureStore
+from tests import tiny
+from tests.stored_samples import CHECKPOINT, DATA, FOLDER, MODELS, PHOTO, RESUMED, STORE, answers_of, model_sample
+
+
+def every_version(name):
+    return sorted(FOLDER.glob(f"{name}_v*"))
+
+
+def test_every_current_format_has_a_sample():
+    assert all(folder.is_dir() for folder in [STORE, CHECKPOINT, *map(model_sample, MODELS)])
+
+
+@pytest.mark.parametrize("folder", every_version("store"), ids=lambda folder: folder.name)
+def test_a_stored_photo_is_found_and_has_the_features_that_it_would_get_today(folder, tmp_path):
+    stored = FeatureStore(folder)
+    fresh = open_store(stored.spec, tmp_path)
+    [key] = extract([View(PHOTO)], fresh)
+    torch.testing.assert_close(stored[key], fresh[key], rtol=0, atol=5e-3)
+
+
+@pytest.mark.parametrize("folder", [one for name in MODELS for one in every_version(name)], ids=lambda one: one.name)
+def test_a_stored_model_gives_its_answers(folder):
+    assert answers_of(folder) == tiny.nearly(json.loads((folder / "expected.json").read_text()), 1e-3)
+
+
+@pytest.mark.parametrize("folder", every_version("checkpoint"), ids=lambda folder: folder.name)
+def test_a_stored_checkpoint_finishes_its_run(folder, tmp_path, capsys):
+    shutil.copytree(folder, tmp_path / "model.unfinished")
+    history = tiny.record_of(tiny.train(DATA, tmp_path / "model", **RESUMED))["history"]
+    assert "Resuming at step 3" in capsys.readouterr().err
+    assert history == [pytest.approx(epoch, rel=0.01) for epoch in json.loads((folder / "expected.json").read_text())]
+
+
+def test_a_newer_or_damaged_checkpoint_is_refused_and_kept(few_drawn, tmp_path, monkeypatch, capsys):
+    tiny.train_until_interrupted(monkeypatch, 1, few_drawn, tmp_path / "model")
+    path = tmp_path / "model.unfinished" / "checkpoint.safetensors"
+    newer = json.dumps(checkpoint_record(path) | {"format_version": 99})
+    save_file(load_file(path), tmp_path / "newer", {"record": newer})
+    save_file({"model/other": torch.ones(1)}, tmp_path / "other", {"record": json.dumps(checkpoint_record(path))})
+    for content, message in [
+        ((tmp_path / "newer").read_bytes(), "Upgrade hf_vqa"),
+        ((tmp_path / "other").read_bytes(), "does not fit"),
+        (b"cut", "is damaged"),
+    ]:
+        path.write_bytes(content)
+        assert tiny.run("train", *tiny.train_arguments(few_drawn, tmp_path / "model")) == 1
+        assert message in capsys.readouterr().err and path.read_bytes() == content
