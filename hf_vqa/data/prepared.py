@@ -89,7 +89,8 @@ class PreparedDataset:
 
         photos = self.manifest.photos
         public = msgspec.structs.replace(self.manifest, photos=photos if photos and not photos.absolute else None)
-        files = {MANIFEST_FILE: public.encode(), **{name: self.folder / name for name in self.manifest.files}}
+        files: dict[str, Path | bytes] = {MANIFEST_FILE: public.encode()}
+        files |= {name: self.folder / name for name in self.manifest.files}
         ours = (split_file("*"), FACTS_FILE, SCENE_GRAPHS_FILE, LABEL_SPACE_FILE, f"{PHOTOS_FOLDER}/*")
         return upload(files, repo_id, "dataset", private, token, replacing=ours)
 

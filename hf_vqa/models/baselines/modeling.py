@@ -123,7 +123,8 @@ class BottomUpModel(FlatModel):
     @torch.no_grad()
     def with_label_space(self, space: LabelSpace, vocab_size: int | None = None) -> Self:
         model = super().with_label_space(space, vocab_size)
-        model.slot_output.gain *= model.slot_output.weight.norm() / self.slot_output.weight.norm()  # old rows stay put
+        growth = model.slot_output.weight.norm() / self.slot_output.weight.norm()
+        model.slot_output.gain.mul_(growth)  # so that the old answers keep their logits
         return model
 
 

@@ -87,7 +87,7 @@ class ClassifierModel(VqaModel):
         with torch.no_grad():
             counts = torch.tensor([found.answers.get(concept, 0) for _, concept in model.slots])
             model.slot_bias.copy_(config.answer_prior * (counts + 0.5).log())
-            if pretrained is not None:
+            if pretrained is not None and encoder.pretrained is not None:
                 encoder.pretrained.load_state_dict(pretrained.state_dict(), strict=False)  # less its pooler
             elif vectors is not None:
                 encoder.embedding.weight.copy_(vectors)

@@ -147,8 +147,8 @@ class DagModel(ClassifierModel):
         """
         kind, table, device = self.config.recognizer, self.table, self.device
         if tasks.visual:
-            distinct, rows = np.unique(tasks.questions[: tasks.visual], return_inverse=True)
-            indices = (distinct, rows, tasks.questions[: tasks.visual], tasks.groups[: tasks.visual])
+            distinct, places = np.unique(tasks.questions[: tasks.visual], return_inverse=True)
+            indices = (distinct, places, tasks.questions[: tasks.visual], tasks.groups[: tasks.visual])
             distinct_questions, rows, questions, groups = (on_device(index, device) for index in indices)
             inputs = grounded.fused if self.config.recognizer_sees_question else grounded.visual
             hidden, output = (

@@ -28,14 +28,16 @@ def read_packed(layer: nn.RNNBase, embedded: Tensor, words: np.ndarray, lengths:
     ]
 
 
-def read_prefixes(gru: nn.GRU, embedded: Tensor, words: np.ndarray, lengths: np.ndarray) -> tuple[Tensor, Tensor]:
+def read_prefixes(gru: nn.RNNBase, embedded: Tensor, words: np.ndarray, lengths: np.ndarray) -> tuple[Tensor, Tensor]:
     """Reads a shared opening such as "what color is the" once, and projects each distinct word once.
 
     On a CPU, where arithmetic is the cost, this leaves about a third of it.
     """
-    from_words = functional.linear(embedded, gru.weight_ih_l0, gru.bias_ih_l0)
+    word_weight, weight, word_bias, bias = gru.all_weights[0]
+    from_words = functional.linear(embedded, word_weight, word_bias)
     prefix_of = np.zeros(len(words), np.int64)  # each question's row among the previous position's states
-    parents, word_ids, sizes, state_at = [], [], [], np.zeros(words.shape, np.int64)
+    parents, word_ids, state_at = [], [], np.zeros(words.shape, np.int64)
+    sizes: list[int] = []
     for position in range(lengths.max()):
         going = lengths > position
         prefixes, prefix_of[going] = np.unique(
@@ -46,12 +48,12 @@ def read_prefixes(gru: nn.GRU, embedded: Tensor, words: np.ndarray, lengths: np.
         word_ids.append(prefixes % len(embedded))
         sizes.append(len(prefixes))
     width, states = gru.hidden_size, [from_words.new_zeros(1, gru.hidden_size)]
-    weight, bias = gru.weight_hh_l0.to(from_words.dtype), gru.bias_hh_l0.to(from_words.dtype)
+    state_weight, state_bias = weight.to(from_words.dtype), bias.to(from_words.dtype)
     inputs = functional.embedding(torch.from_numpy(np.concatenate(word_ids)), from_words).split(sizes)
     for from_word, parent in zip(inputs, parents, strict=True):
         previous = states[-1].index_select(0, parent)
         word_gates, word_news = from_word.split([2 * width, width], 1)
-        state_gates, state_news = functional.linear(previous, weight, bias).split([2 * width, width], 1)
+        state_gates, state_news = functional.linear(previous, state_weight, state_bias).split([2 * width, width], 1)
         reset, update = (word_gates + state_gates).sigmoid().chunk(2, 1)
         states.append(torch.lerp(torch.addcmul(word_news, reset, state_news).tanh(), previous, update))
     table, last_at = torch.cat(states[1:]), state_at[np.arange(len(words)), lengths - 1]
