@@ -39,7 +39,7 @@ def survey(corpus: Corpus, config: KmNetConfig) -> Survey:
             continue
         question = split(row["question"])
         words.update(question)
-        named = set()
+        named = set[int]()
         for node, parts in lesson:
             mentions = [bounds for end in node.open_ends if (bounds := find_mention(question, parts[end]))]
             named.update(at for start, end in mentions for at in range(start, end + 1))

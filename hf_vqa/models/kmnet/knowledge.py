@@ -29,6 +29,7 @@ UNNAMED_COST = 1.0
 ADDED_BONUS = 2.0
 CONVINCING = -2.0  # no looser wording is tried after a match this good
 LEAST_WORDING = -7.0  # a fact worded worse than this supports no answer
+LEAST_UNSEEN_WORDING = {False: -2.0, True: -4.0}
 LEAST_SUPPORT = -12.0  # nor does one below this, once the photo is counted
 
 LOOSE_ENTITIES = 12
@@ -110,7 +111,7 @@ class KnowledgeModule:
         """Things in the photo, if the question may leave its entity unnamed."""
         if self.sight is None or mention.unnamed == -math.inf:
             return []
-        score = mention.unnamed - UNNAMED_COST - self._missed(weights, frozenset()) / 2
+        score = mention.unnamed - UNNAMED_COST - self._missed(weights, frozenset())
         return [Link(score + meant, key, True) for meant, key in self.sight.meant(self.question)]
 
     def _ends(self, task: Task, links: list[Link], relations: dict[str, float], may_be_unseen: bool) -> list[Match]:
@@ -128,7 +129,9 @@ class KnowledgeModule:
             found = [
                 Match(worded + seen, ends[key], key, key) for seen, key in self._listed(ends) if worded + seen > least
             ]
-            if is_free:  # of equals, the fact that was written first wins
+            if (
+                is_free and worded - ADDED_BONUS * layer.is_added > LEAST_UNSEEN_WORDING[link.is_shown]
+            ):  # of equals, the fact that was written first wins
                 shown = link.entity if link.is_shown or link.entity in self.lexicon.things.ids else None
                 first = enumerate(islice(ends.items(), KEPT_ENDS))
                 found += [Match(least - rank / 100, fact, key, shown) for rank, (key, fact) in first]

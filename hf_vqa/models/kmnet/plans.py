@@ -1,16 +1,18 @@
 """From the estimator's scores to plans: layouts whose entries are still open to what the facts and the photo hold."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 from torch import Tensor
 
 from hf_vqa.knowledge.entries import relation_key
-from hf_vqa.knowledge.layouts import Query
+from hf_vqa.knowledge.layouts import Kind, Query
 from hf_vqa.models.kmnet.estimator import Estimate, span_bounds
-from hf_vqa.models.kmnet.grammar import SHAPE_IDS, SHAPES, Node, unchain, uses_knowledge
+from hf_vqa.models.kmnet.grammar import SHAPE_IDS, SHAPES, Node, Shape, unchain, uses_knowledge
 from hf_vqa.models.kmnet.lexicon import UNLISTED, Lexicon
 from hf_vqa.models.kmnet.memory import Memory
 from hf_vqa.models.kmnet.words import TOKEN, stem, stems
@@ -18,7 +20,12 @@ from hf_vqa.models.kmnet.words import TOKEN, stem, stems
 KEPT_SHAPES, KEPT_SPANS, KEPT_RELATIONS = 3, 5, 8
 MARGIN = 5.0  # shapes and spans this far behind the best one, in log-probability, are dropped
 STRAY_WEIGHT = 0.5  # of a word that is no part of the mention, and that questions are not built from either
-_LOOK_UPS = [SHAPE_IDS[Node(kind, "K"),] for kind in ("ar", "rb")]  # type: ignore[arg-type]
+REVERSAL_COST = 2.0
+_LOOK_UPS = [(Node("ar", "K"),), (Node("rb", "K"),)]
+_NO_OBJECT = re.compile(  # what may follow a relation's last telling word when the object is asked for
+    r"(?:(?:of|to|for|in|on|at|by|with|from|than) ?)?(?:$|[?.,!]|here\b|in th\w+ (?:image|photo|picture))"
+    r"|(?:is|are|was|do|does|has)\b"
+)
 
 
 class Mention(NamedTuple):
@@ -49,6 +56,7 @@ class Reading:
     plans: list[Plan]
     words: frozenset[str] = frozenset()  # its words and their stems
     spelt: dict[str, frozenset[str]] | None = None  # the facts' relations that it spells out; None if nothing is open
+    has_own_relation: bool = False  # whether one of those is new to the estimator, and comes from the user
 
 
 def given_reading(layout: Query) -> Reading:
@@ -73,21 +81,31 @@ def read(questions: Sequence[str], estimate: Estimate, lexicon: Lexicon, memory:
         stemmed = [*map(stem, lowered)]
         words = frozenset([*lowered, *stemmed])
         spelt = {key: found for layer in memory.layers for key, found in layer.relations_spelt(words).items()}
+        likely = _likely_shapes(shapes[at])
+        own = [key for key in spelt if key not in lexicon.relations["K"].ids and memory.added.base.link_relation(key)]
+        if any(key not in lexicon.relations["I"].ids for key in own):
+            likely = [(shape, score) for shape, score in likely if uses_knowledge(shape)]
+        mentions = [_mention(options, tokens, stemmed) for options in zip(*spans[at], strict=True)]
+        # One look-up must account for the whole question.
+        stray = dict.fromkeys(sorted({*stemmed} - lexicon.frame_words - {""}), STRAY_WEIGHT)
+        whole = mentions[0]._replace(
+            weights=stray | {w: max(x, stray.get(w, 0)) for w, x in mentions[0].weights.items()}
+        )
         plans = []
-        for shape, score in _likely_shapes(shapes[at], spells_new_relation(spelt, lexicon, memory)):
-            slots = (_mention(options, tokens, stemmed) for options in zip(*spans[at], strict=True))
-            tasks = []
-            for slot, node in enumerate(SHAPES[shape]):
+        if own:  # the estimator cannot know that a user's own relation calls for a look-up
+            node = Node(_direction(lowered, stemmed, spelt[max(own, key=lambda key: len(spelt[key]))]), "K")
+            mention = whole._replace(unnamed=max(whole.unnamed, -1.0))
+            plans.append(Plan(0.0, [Task(node, dict.fromkeys(node.open_ends, mention), {UNLISTED: 0.0})]))
+            likely = [(shape, score) for shape, score in likely if shape not in _LOOK_UPS or shape == (node,)]
+        for shape, score in likely:
+            slots, tasks = iter([whole] if shape in _LOOK_UPS else mentions), []
+            for slot, node in enumerate(shape):
                 ids, scores = relations[node.source][at]
                 keys = lexicon.relations[node.source].keys
                 options = {keys[number]: value for number, value in zip(ids[slot], scores[slot], strict=True)}
                 tasks.append(Task(node, {end: next(slots) for end in node.open_ends}, options))
-            if shape in _LOOK_UPS:  # the one fact must account for the whole question
-                for mention in tasks[0].mentions.values():
-                    for word in stems(question) - lexicon.frame_words:
-                        mention.weights[word] = max(mention.weights.get(word, 0), STRAY_WEIGHT)
             plans.append(Plan(score, tasks))
-        readings.append(Reading(plans, words, spelt))
+        readings.append(Reading(plans, words, spelt, bool(own)))
     return readings
 
 
@@ -107,25 +125,21 @@ def _best(scores: Tensor, count: int) -> list[tuple[list[list[int]], list[list[f
     return list(zip(best.indices.tolist(), best.values.tolist(), strict=True))
 
 
-def spells_new_relation(spelt: dict[str, frozenset[str]], lexicon: Lexicon, memory: Memory) -> bool:
-    """The estimator cannot know that a user's own relation calls for a look-up."""
-    return any(key not in lexicon.relations["K"].ids and memory.added.base.link_relation(key) for key in spelt)
+def _direction(words: list[str], stemmed: list[str], relation: frozenset[str]) -> Kind:
+    """ "Who is afraid of the cat?" names the object. "What is the cat afraid of?" and "What size is it?" do not."""
+    last = max(at for at, pair in enumerate(zip(words, stemmed, strict=True)) if not relation.isdisjoint(pair))
+    return "ar" if _NO_OBJECT.match(" ".join(words[last + 1 :])) else "rb"
 
 
-def _likely_shapes(scores: list[float], must_look_up: bool) -> list[tuple[int, float]]:
+def _likely_shapes(scores: list[float]) -> list[tuple[Shape, float]]:
     # People's wording seldom tells which end of a fact they name, so each direction lends the other its score.
-    either = max(scores[shape] for shape in _LOOK_UPS)
+    either = max(scores[SHAPE_IDS[shape]] for shape in _LOOK_UPS)
     for shape in _LOOK_UPS:
-        scores[shape] = max(scores[shape], either - 2, -0.5 if must_look_up else -math.inf)
-    ranked = sorted(range(len(scores)), key=scores.__getitem__, reverse=True)[:KEPT_SHAPES]
-    best = ranked[0]
-    return [
-        (shape, scores[shape])
-        for shape in ranked
-        # What asks for a fact is never answered by a guess from the photo.
-        if scores[shape] > scores[best] - MARGIN
-        and (must_look_up or uses_knowledge(SHAPES[shape]) or not uses_knowledge(SHAPES[best]))
-    ]
+        scores[SHAPE_IDS[shape]] = max(scores[SHAPE_IDS[shape]], either - REVERSAL_COST)
+    best, *others = sorted(zip(SHAPES, scores, strict=True), key=itemgetter(1), reverse=True)[:KEPT_SHAPES]
+    # What asks for a fact is never answered by a guess from the photo.
+    others = [other for other in others if uses_knowledge(other[0]) or not uses_knowledge(best[0])]
+    return [best, *(other for other in others if other[1] > best[1] - MARGIN)]
 
 
 def _mention(options: tuple[list[int], list[float]], tokens: list, stemmed: list[str]) -> Mention:

@@ -10,16 +10,17 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.models.kmnet.knowledge import CONVINCING, KnowledgeModule
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import Reading, Task, relation_scores, spells_new_relation
+from hf_vqa.models.kmnet.plans import Reading, Task, relation_scores
 
 _YES_NO_OR_COUNT = re.compile(
     r"\W*(?:is|are|was|were|does|did|do(?! you know)|has|have|can(?! you (?:tell|name))|could|would|will|should"
     r"|how many|what colou?r)\b"
 )
 _GENERAL = re.compile(
-    r"""\b(?: can(?!\ (?:you\ |be\ )?(?:see|seen|tell|name)) | able | capable | used | use | useful | purpose | function
-        | found | find | usually | typically | often | normally | generally | likely | known | category | belongs?
-        | made\ (?:of|from|by) | part\ of | related | associated | than | property | likes? \ to | wants? | desires?
+    r"""\b(?: can(?!\ (?:you\ |be\ )?(?:see|seen|tell|name)) | able | capable | used | use | useful
+        | purpose | function | found | find | usually | typically | often | normally | generally | likely 
+        | known | category | belongs? | made\ (?:of|from|by) | part\ of | related
+        | associated | than | property | likes? \ to | wants? | desires?
         | is\ an?\ (?:kind|type|sort)\ of | for\W*$
     )(?!\w)""",
     re.VERBOSE,
@@ -32,7 +33,7 @@ def calls_for_knowledge(question: str, reading: Reading, lexicon: Lexicon, memor
     if _YES_NO_OR_COUNT.match(text):
         return False
     module = KnowledgeModule(memory, lexicon, reading)
-    is_general = bool(_GENERAL.search(text)) or spells_new_relation(reading.spelt or {}, lexicon, memory)
+    is_general = bool(_GENERAL.search(text)) or reading.has_own_relation
     tasks = [
         task for plan in reading.plans[: 2 if is_general else 1] for task in plan.tasks if task.node.source == "K"
     ]
