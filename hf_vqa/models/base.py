@@ -30,7 +30,7 @@ from hf_vqa.vision.spec import FeatureSpec
 FORMAT_VERSION = 1
 Answer = dict[str, Any]  # "answer", "score" and the evidence; every "box" is x1, y1, x2, y2 in 0..1
 
-_SHIM_SOURCE = '''"""Lets transformers load this model with trust_remote_code=True. The code is in the hf_vqa package."""
+_SHIM_SOURCE = '''"""Lets transformers load this model with trust_remote_code=True. Its code is in hf_vqa."""
 
 try:
     from {package} import {config}, {model}, {processor}
