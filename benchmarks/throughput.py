@@ -45,6 +45,7 @@ class Contest:
     def dag(self, at_paper_size: bool, precision: str) -> Run:
         options = read_options(ROOT / "recipes/dag-vqa-v2.yaml" if at_paper_size else None)
         options["settings"] |= {"label_space": str(self.folder / "answers.json"), "min_answer_count": 20}
+        options["optimizer"] = "adamw"  # the default, which is fused; the paper's RMSprop is not
         options |= {"batch_size": BATCH_SIZE, "questions_per_photo": 16}  # the defaults at VQA v2's real size
         return new_run(self.dataset, options | {"precision": precision}, self.folder, self.store.folder)
 

@@ -47,6 +47,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     try:
         options.run(options)
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 141
     except (InputError, OSError) as error:
         print(f"hf-vqa: error: {error}", file=sys.stderr)
         return 1

@@ -60,7 +60,9 @@ class FlatModel(ClassifierModel):
         layout = PhotoLayout(photo_index, len(region_features), self.device)
         features = self.centring(region_features, INPUT_LENGTH) if self.needs_photos else region_features
         question = self.question_encoder(input_ids, new_word_anchors)
-        hidden, attention = self.read(features, layout.per_question(region_mask), layout, question)
+        hidden, attention = self.read(
+            self.region_dropout(features), layout.per_question(region_mask), layout, question
+        )
         scores = self.slot_output(hidden).float()
         if self.config.sigmoid_loss:
             scores = scores - math.log(len(self.slots))  # starts each answer at its fair share

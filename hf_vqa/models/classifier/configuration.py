@@ -21,6 +21,7 @@ class ClassifierConfig(VqaConfig):
         text_config: That model's configuration.
         hidden_size: Width of the question's encoding and of the layers after it.
         dropout: Drop rate in the hidden layers.
+        feature_dropout: Drop rate on the regions' features.
         answer_prior: Each answer's bias starts at this times the logarithm of its count.
         min_answer_count: Rarer training answers stay out of the label space. By default it grows with the data.
         max_words: Keeps only this many of the most frequent words.
@@ -38,6 +39,7 @@ class ClassifierConfig(VqaConfig):
     text_config: dict | None = None
     hidden_size: int = 256
     dropout: float | int = 0.3
+    feature_dropout: float | int = 0
     answer_prior: float | int = 0.8
     min_answer_count: int | None = None
     max_words: int = 20_000
@@ -48,8 +50,9 @@ class ClassifierConfig(VqaConfig):
         for name in ("word_size", "hidden_size", "max_words", "max_answers"):
             if getattr(self, name) < 2:
                 raise ValueError(f"{name} must be at least 2")
-        if not 0 <= self.dropout < 1:
-            raise ValueError("dropout must be at least 0 and below 1")
+        for name in ("dropout", "feature_dropout"):
+            if not 0 <= getattr(self, name) < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1")
 
     @property
     def is_anchored(self) -> bool:

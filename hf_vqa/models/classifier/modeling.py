@@ -16,7 +16,7 @@ from hf_vqa.models.base import Answer, Corpus, VqaModel
 from hf_vqa.models.classifier.building import choose_label_space, choose_word_vectors, first_word_vectors, survey
 from hf_vqa.models.classifier.configuration import ClassifierConfig, label_fields
 from hf_vqa.models.classifier.processing import ClassifierProcessor
-from hf_vqa.models.layers.photos import Centring
+from hf_vqa.models.layers.photos import Centring, SharedDropout
 from hf_vqa.models.layers.questions import QuestionEncoder
 from hf_vqa.models.layers.transfer import Array
 from hf_vqa.models.processing import Row
@@ -47,6 +47,7 @@ class ClassifierModel(VqaModel):
         self.label_space = config.get_label_space()
         self.slots = [(name, concept) for name, concepts in self.label_space.groups.items() for concept in concepts]
         self.centring = Centring(config.feature_size)
+        self.region_dropout = SharedDropout(config.feature_dropout)
         self.question_encoder = QuestionEncoder(config, bidirectional)
 
     @property
@@ -158,7 +159,8 @@ class ClassifierModel(VqaModel):
             best = output.logits.topk(min(top_k + repeats, len(self.slots)))
         boxes = [None] * len(rows)
         if output.attention is not None:
-            boxes = regions.region_boxes[torch.as_tensor(photo_index), output.attention.argmax(-1)].tolist()
+            attended = regions.region_boxes[torch.as_tensor(photo_index), output.attention.argmax(-1)]
+            boxes = attended.cpu().double().round(decimals=4).tolist()
         results = []
         for slots, scores, box in zip(best.indices.tolist(), best.values.float().exp().tolist(), boxes, strict=True):
             answers: dict[str, Answer] = {}

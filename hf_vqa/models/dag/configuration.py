@@ -27,7 +27,6 @@ class DagConfig(ClassifierConfig):
         group_loss_weight: Lambda, in the paper's objective.
         grounding_loss_weight: Weight of attending to a row's `target_box`, where it has one.
         question_shortcut: Lets the question reach the group scores and the recognizers beside eq. 7's product.
-        feature_dropout: Drop rate on the regions' features.
         given_group: Reads the group from each row instead of predicting it: the concept recognition task.
     """
 
@@ -59,5 +58,3 @@ class DagConfig(ClassifierConfig):
         for name in ("mac_steps", "candidates", "candidate_size"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1")
-        if not 0 <= self.feature_dropout < 1:
-            raise ValueError("feature_dropout must be at least 0 and below 1")

@@ -38,7 +38,7 @@ def answer_loss(
 
 def binary_cross_entropy(log_probabilities: Tensor, targets: Tensor) -> Tensor:
     """On probabilities that a softmax or a sigmoid gave. A row with no known answer adds nothing."""
-    log_complements = torch.log1p(-(1 - 1e-6) * log_probabilities.exp())
+    log_complements = torch.log1p(-(1 - 1e-6) * log_probabilities.clamp(min=-30).exp())  # underflow is slow
     return -((targets * log_probabilities + (1 - targets) * log_complements).sum(-1) * targets.any(-1)).sum()
 
 

@@ -19,7 +19,7 @@ from hf_vqa.models.dag.grounding import MacAttention, SoftAttention, WordMatchin
 from hf_vqa.models.dag.new_concepts import with_concepts
 from hf_vqa.models.dag.recognizers import DynamicConceptRecognizer, FlatRecognizer
 from hf_vqa.models.dag.tasks import SlotTable, Tasks
-from hf_vqa.models.layers.photos import PhotoLayout, SharedDropout, masked_softmax
+from hf_vqa.models.layers.photos import PhotoLayout, masked_softmax
 from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
 from hf_vqa.models.processing import Row
@@ -58,7 +58,6 @@ class DagModel(ClassifierModel):
         )
         self.yes_no = nn.Sequential(nn.Linear(fused_size, hidden), nn.Tanh(), nn.Linear(hidden, 2))
         self.dropout, self.feature_dropout = nn.Dropout(config.dropout), nn.Dropout(config.feature_dropout)
-        self.region_dropout = SharedDropout(config.feature_dropout)
         if config.is_anchored:
             self.matching = WordMatching(config)
             self.anchoring = ConceptAnchors(config, fused_size, groups)
