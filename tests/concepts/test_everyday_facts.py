@@ -4,7 +4,7 @@ from pathlib import Path
 import hf_vqa
 from hf_vqa.knowledge.facts import read_facts
 
-FACTS = list(read_facts(Path(hf_vqa.__file__).parent / "starters" / "everyday_facts.csv"))
+FACTS = list(read_facts(Path(hf_vqa.__file__).parent / "starters" / "starter-kmnet" / "facts.csv"))
 
 
 def test_the_starter_facts_are_distinct_and_use_few_relations():

@@ -3,8 +3,6 @@
 import math
 from operator import attrgetter
 
-import numpy as np
-
 from hf_vqa.knowledge.layouts import ASKED_PART, Query
 from hf_vqa.models.base import Answer
 from hf_vqa.models.kmnet.routes import Route, Step
@@ -13,8 +11,8 @@ from hf_vqa.models.kmnet.sight import Sight
 NO_ROUTE = -8.0  # the score of "none of these", which keeps a lone weak answer from looking certain
 
 
-def ranked_answers(routes: list[Route], top_k: int, sight: Sight, boxes: np.ndarray) -> list[Answer]:
-    """An answer's score sums over its routes, and its evidence is the best of them. `boxes` is (regions, 4)."""
+def ranked_answers(routes: list[Route], top_k: int, sight: Sight) -> list[Answer]:
+    """An answer's score sums over its routes, and its evidence is the best of them."""
     routes = sorted(routes, key=attrgetter("score"), reverse=True)
     question = routes[0].question
     top = max(routes[0].score, NO_ROUTE)
@@ -31,7 +29,7 @@ def ranked_answers(routes: list[Route], top_k: int, sight: Sight, boxes: np.ndar
         for step in best[key].steps:
             parts = dict(zip("arb", step.fact, strict=True))
             query = step.node.query(parts, query)
-            box = boxes[sight.region(question, step.shown)].tolist() if step.shown else None
+            box = sight.box(question, step.shown) if step.shown else None
             steps.append(
                 {
                     "query": str(step.node.query(parts, None)),

@@ -25,6 +25,7 @@ class KmNetConfig(VqaConfig):
         word_noise: Chance that a training word is read as unknown, and that a stray word is put before it.
         things_from: A facts file whose subjects join `other_things`.
         novelty_cost: Log-odds against seeing a thing that no training scene names.
+        least_presence: A shipped fact's thing counts as absent if its log-probability of being shown is below this.
         answers_in_scene_words: Whether a thing in the photo takes the training scenes' name in place of the fact's.
     """
 
@@ -45,6 +46,7 @@ class KmNetConfig(VqaConfig):
     word_noise: float | int = 0.1
     things_from: str | None = None
     novelty_cost: float | int = 3
+    least_presence: float | int = -7
     answers_in_scene_words: bool = True
 
     def validate_sizes(self) -> None:

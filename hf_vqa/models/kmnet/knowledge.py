@@ -15,22 +15,24 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Layer, Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Mention, Reading, Task, relation_scores
+from hf_vqa.models.kmnet.plans import MARGIN, Mention, Reading, Task
 from hf_vqa.models.kmnet.sight import Sight
 from hf_vqa.models.kmnet.words import stems
 
 MISSED_COST = 6.0  # if the entity has none of the mention's words
-EXTRA_COST = 3.0  # if the question has none of the entity's words
+EXTRA_COST = 4.5  # if the question has none of the entity's words
 LOOSE_COST = 0.5
-RELATION_WEIGHT = 1.0
-OTHER_RELATION = -6.0  # a relation that the estimator did not think of
-UNSEEN_ANSWER = -4.0  # "What is it used for?" may be answered with what the photo does not show
-UNNAMED_COST = 1.0
+UNNAMED_COST = 0.5
+RELATION_WEIGHT = 0.8
+OTHER_RELATION = -5.0  # a relation that the estimator did not think of
+UNSEEN_ANSWER = -3.0  # "What is it used for?" may be answered with what the photo does not show
 ADDED_BONUS = 2.0
-CONVINCING = -2.0  # no looser wording is tried after a match this good
-LEAST_WORDING = -7.0  # a fact worded worse than this supports no answer
-LEAST_UNSEEN_WORDING = {False: -2.0, True: -4.0}
-LEAST_SUPPORT = -12.0  # nor does one below this, once the photo is counted
+
+# Past these a fact supports no answer.
+CONVINCING = -2.0  # wording: for a question about a familiar thing, which many facts name
+LEAST_UNNAMED = -4.0  # wording: where the photo supplies the entity
+LEAST_WORDING = -7.0  # wording: for any other entity, whose very name says much
+LEAST_SEEN = -7.0  # being in the photo, for the things of a user's own facts
 
 LOOSE_ENTITIES = 12
 NEW_THINGS = 6  # embedded for one query, at most
@@ -64,27 +66,24 @@ class KnowledgeModule:
         """`before` is the key of the previous query's answer."""
         if task.node.kind == "ab":
             return list(self._relations_between(task, before))
-        relations = relation_scores(task, self.reading, self.lexicon)
         may_be_unseen = is_last and task.node.kind == "ar"
         if before is not None:
-            return self._ends(task, [Link(0.0, before, True)], relations, may_be_unseen)
+            return self._ends(task, [Link(0.0, before, True)], may_be_unseen)
         (mention,) = task.mentions.values()
-        links = [Link(score, entity_key(text)) for text, score in mention.spans.items()]
-        if self.reading.spelt is None:
-            return self._ends(task, links, relations, may_be_unseen)
-        weights = self._weights(mention)
-        links = [link._replace(score=link.score - self._missed(weights, stems(link.entity))) for link in links]
-        matches = self._ends(task, links, relations, may_be_unseen)
-        if not self.memory.added.named_by and any(match.score > CONVINCING for match in matches):
+        weights = self._weights(task, mention)
+        spans = [(entity_key(text), score) for text, score in mention.spans.items() if text != mention.kind]
+        links = [Link(score - self._missed(weights, stems(key)), key) for key, score in spans]
+        matches = self._ends(task, links, may_be_unseen)
+        if self.reading.is_given or (not self.memory.added.named_by and any(x.score > CONVINCING for x in matches)):
             return matches
         links = [*self._loose_links(weights), *self._shown_links(mention, weights)]
-        return matches + self._ends(task, links, relations, may_be_unseen)
+        return matches + self._ends(task, links, may_be_unseen)
 
-    def _weights(self, mention: Mention) -> dict[str, float]:
+    def _weights(self, task: Task, mention: Mention) -> dict[str, float]:
         """The stems that a fact's end should account for. A relation that is spelt out accounts for its own."""
-        listed = self.lexicon.relations["K"].ids
-        spelt = {word for key, words in (self.reading.spelt or {}).items() if key not in listed for word in words}
-        return {word: weight for word, weight in mention.weights.items() if word not in spelt} or mention.weights
+        relation = self.reading.spelt.get(next(iter(task.relations), ""), frozenset())
+        others = relation | stems(mention.kind or "")
+        return {word: weight for word, weight in mention.weights.items() if word not in others}
 
     @staticmethod
     def _missed(weights: dict[str, float], entity: frozenset[str]) -> float:
@@ -112,51 +111,59 @@ class KnowledgeModule:
         if self.sight is None or mention.unnamed == -math.inf:
             return []
         score = mention.unnamed - UNNAMED_COST - self._missed(weights, frozenset())
-        return [Link(score + meant, key, True) for meant, key in self.sight.meant(self.question)]
+        of_kind = set[str]()
+        if mention.kind:
+            of_kind = {entity_key(mention.kind)}.union(
+                *(layer.base.query("rb", "IsA", mention.kind) for layer in self.memory.layers)
+            )
+        things = self.sight.meant(self.question, of_kind & self.lexicon.things.ids.keys())
+        return [Link(score + meant, key, True) for meant, key in things]
 
-    def _ends(self, task: Task, links: list[Link], relations: dict[str, float], may_be_unseen: bool) -> list[Match]:
+    def _ends(self, task: Task, links: list[Link], may_be_unseen: bool) -> list[Match]:
         """Q_ar_K and Q_rb_K."""
         matches: list[Match] = []
         unanchored: list[Match] = []
         best = -math.inf
-        for worded, link, layer, ends in sorted(
-            self._look_ups(task, links, relations), key=itemgetter(0), reverse=True
-        ):
+        for worded, link, layer, ends in sorted(self._look_ups(task, links), key=itemgetter(0), reverse=True):
             if worded < best - MARGIN:
                 break
-            is_free = may_be_unseen or (link.is_shown and not task.node.fed)
-            least = worded + UNSEEN_ANSWER if is_free else LEAST_SUPPORT + ADDED_BONUS * layer.is_added
-            found = [
-                Match(worded + seen, ends[key], key, key) for seen, key in self._listed(ends) if worded + seen > least
-            ]
-            if (
-                is_free and worded - ADDED_BONUS * layer.is_added > LEAST_UNSEEN_WORDING[link.is_shown]
-            ):  # of equals, the fact that was written first wins
-                shown = link.entity if link.is_shown or link.entity in self.lexicon.things.ids else None
+            is_asked_about = link.is_shown and not task.node.fed
+            is_free = is_asked_about or (may_be_unseen and (link.is_shown or link.score > CONVINCING))
+            least = UNSEEN_ANSWER if is_free else self._least_seen(layer)
+            # In "What is this used for?", a use gains nothing by being in the photo.
+            listed = [] if is_asked_about and may_be_unseen else self._listed(ends)
+            found = [Match(worded + seen, ends[key], key, key) for seen, key in listed if seen > least]
+            if is_free:  # of equals, the fact that was written first wins
+                shown = link.entity if link.entity in self.lexicon.things.ids or link.is_shown else None
                 first = enumerate(islice(ends.items(), KEPT_ENDS))
-                found += [Match(least - rank / 100, fact, key, shown) for rank, (key, fact) in first]
+                found += [Match(worded + least - rank / 100, fact, key, shown) for rank, (key, fact) in first]
             # Embedding a name is slow, so a shipped fact gets it only if it is the one that the question words.
             if layer.is_added or not (found or matches or unanchored or worded < CONVINCING):
-                new = (key for key in ends if key not in self.lexicon.things.ids)
+                new = (key for key in ends if key not in self.lexicon.things.ids and not is_asked_about)
                 unanchored += [Match(worded, ends[key], key, key) for key in islice(new, NEW_THINGS)]
             matches += found
             best = max(best, found[0].score) if found else best
-        return matches + self._looked_for(unanchored, max(best, LEAST_SUPPORT))
+        return matches + self._looked_for(unanchored, best)
 
-    def _look_ups(
-        self, task: Task, links: list[Link], relations: dict[str, float]
-    ) -> Iterator[tuple[float, Link, Layer, Mapping[str, Fact]]]:
+    def _look_ups(self, task: Task, links: list[Link]) -> Iterator[tuple[float, Link, Layer, Mapping[str, Fact]]]:
         """Each entity's facts, a relation at a time, with the score of their wording."""
-        other = -math.inf if self.reading.spelt is None else OTHER_RELATION
+        other = -math.inf if self.reading.is_given or self.reading.has_own_relation else OTHER_RELATION
+        names = (next(iter(mention.spans), "") for mention in task.mentions.values())
+        is_familiar = any(self.lexicon.is_scene_thing(entity_key(name)) for name in names)
+        is_about_it = self.reading.has_own_relation or self.reading.plans[0].tasks[0].node.kind == "ar"
+        least = CONVINCING if is_familiar and is_about_it else LEAST_WORDING
         for link in links:
             overridden = set()
             for layer in self.memory.layers:
                 for relation, ends in layer.base.edges(task.node.kind, link.entity).items():
-                    worded = link.score + RELATION_WEIGHT * max(relations.get(relation, other), other)
-                    if worded > LEAST_WORDING and relation not in overridden:
+                    worded = link.score + RELATION_WEIGHT * max(task.relations.get(relation, other), other)
+                    if worded > (LEAST_UNNAMED if link.is_shown else least) and relation not in overridden:
                         yield worded + ADDED_BONUS * layer.is_added, link, layer, ends
                         if task.node.kind == "ar":  # what a user says of a thing replaces what the model came with
                             overridden.add(relation)
+
+    def _least_seen(self, layer: Layer) -> float:
+        return LEAST_SEEN if layer.is_added or self.sight is None else self.sight.config.least_presence
 
     def _listed(self, ends: Mapping[str, Fact]) -> list[tuple[float, str]]:
         """The clearest of the ends that have anchors."""
@@ -172,8 +179,9 @@ class KnowledgeModule:
         if not keys or self.sight is None:
             return hopeful
         seen = dict(zip(keys, self.sight.score_new(self.question, keys), strict=True))
-        scored = [match._replace(score=match.score + seen[match.answer]) for match in hopeful if match.answer in seen]
-        return [match for match in scored if match.score > LEAST_SUPPORT]
+        least = LEAST_SEEN - self.sight.config.novelty_cost
+        shown = (match for match in hopeful if seen.get(match.answer, least) > least)
+        return [match._replace(score=match.score + seen[match.answer]) for match in shown]
 
     def _relations_between(self, task: Task, before: str | None) -> Iterator[Match]:
         """Q_ab_K."""

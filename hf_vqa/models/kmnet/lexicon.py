@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.models.kmnet.configuration import KmNetConfig
+from hf_vqa.models.kmnet.words import stems
 
 UNLISTED = ""  # entry 0 of each list. As a fact's relation it means "the one that the question spells out"
 
@@ -27,6 +28,7 @@ class Lexicon:
             "K": Entries(config.fact_relations or (), relation_key),
         }
         self.frame_words = frozenset(config.frame_words or ())
+        self.scene_relation_words = frozenset().union(*map(stems, self.relations["I"].names))
 
     def is_scene_thing(self, key: str) -> bool:
         return self.things.ids.get(key, self.scene_size) < self.scene_size

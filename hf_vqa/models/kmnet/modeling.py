@@ -18,12 +18,13 @@ from hf_vqa.models.base import Answer, Corpus, VqaModel
 from hf_vqa.models.kmnet.answers import no_answer, ranked_answers
 from hf_vqa.models.kmnet.building import Survey, question_tokenizer, survey
 from hf_vqa.models.kmnet.configuration import LISTS, KmNetConfig
+from hf_vqa.models.kmnet.decoding import read
 from hf_vqa.models.kmnet.estimator import IGNORED, Estimate, QueryEstimator
 from hf_vqa.models.kmnet.grammar import entry_keys
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FILES, Facts, Layer, Memory
 from hf_vqa.models.kmnet.parsing import best_layout
-from hf_vqa.models.kmnet.plans import Reading, given_reading, read
+from hf_vqa.models.kmnet.plans import Reading, given_reading
 from hf_vqa.models.kmnet.processing import KmNetProcessor
 from hf_vqa.models.kmnet.routes import Router
 from hf_vqa.models.kmnet.scope import calls_for_knowledge
@@ -137,13 +138,12 @@ class KmNetModel(VqaModel):
             for row, reading in zip(rows, readings, strict=True)
         ]
         sight = Sight(self.entry_attention, regions, photo_index, estimate.summary, self.lexicon, self.config)
-        boxes = regions.region_boxes.cpu().numpy()
         found = Router(self.visual, sight, self.memory, top_k).run(readings)
         return [
-            ranked_answers(routes, top_k, sight, boxes[photo])
+            ranked_answers(routes, top_k, sight)
             if routes
             else [no_answer(best_layout(reading, self.lexicon, self.memory) if reading.plans else None)]
-            for routes, reading, photo in zip(found, readings, photo_index, strict=True)
+            for routes, reading in zip(found, readings, strict=True)
         ]
 
     @torch.no_grad()

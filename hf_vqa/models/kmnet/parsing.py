@@ -6,7 +6,7 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.layouts import Query
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Plan, Reading, Task, relation_scores
+from hf_vqa.models.kmnet.plans import MARGIN, Plan, Reading, Task
 
 _UNNAMED = "?"
 
@@ -26,8 +26,7 @@ def best_layout(reading: Reading, lexicon: Lexicon, memory: Memory) -> Query:
         for task in plan.tasks:
             parts, relation = {}, ""
             if "r" in task.node.kind:
-                scores = relation_scores(task, reading, lexicon) if task.node.source == "K" else task.relations
-                relation, score = max(scores.items(), key=itemgetter(1), default=("", -MARGIN))
+                relation, score = next(iter(task.relations.items()), ("", -MARGIN))
                 total, parts["r"] = total + score, _relation_name(task, relation, lexicon, memory)
             for end, mention in task.mentions.items():
                 spans = [

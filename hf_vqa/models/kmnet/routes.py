@@ -123,6 +123,8 @@ class Router:
             fork = []
             for score, number in zip(scores[at][:count], numbers[at], strict=False):
                 triplet[ASKED_PART[node.kind]], key = entries.names[number], entries.keys[number]
+                if key in keys[2 * at : 2 * at + 2] and node.kind != "ab" and len(numbers[at]) > 1:
+                    continue  # nothing is next to itself
                 shown = keys[2 * at] if node.kind == "ab" else key
                 fork.append(route.then(linked + score, Step(node, Fact(*triplet), key, shown)))
             forks.append(fork)

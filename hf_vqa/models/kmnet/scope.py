@@ -10,18 +10,17 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.models.kmnet.knowledge import CONVINCING, KnowledgeModule
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import Reading, Task, relation_scores
+from hf_vqa.models.kmnet.plans import Reading, Task
 
 _YES_NO_OR_COUNT = re.compile(
     r"\W*(?:is|are|was|were|does|did|do(?! you know)|has|have|can(?! you (?:tell|name))|could|would|will|should"
     r"|how many|what colou?r)\b"
 )
 _GENERAL = re.compile(
-    r"""\b(?: can(?!\ (?:you\ |be\ )?(?:see|seen|tell|name)) | able | capable | used | use | useful
-        | purpose | function | found | find | usually | typically | often | normally | generally | likely 
-        | known | category | belongs? | made\ (?:of|from|by) | part\ of | related
-        | associated | than | property | likes? \ to | wants? | desires?
-        | is\ an?\ (?:kind|type|sort)\ of | for\W*$
+    r"""\b(?: can(?!\ (?:you\ |be\ )?(?:see|seen|tell|name)) | able | capable | used | use | useful | for\W*$
+        | purpose | function | found | find | usually | typically | often | normally | generally | likely | known
+        | category | belongs? | made\ (?:of|from|by) | part\ of | related | associated | than | property
+        | likes?\ to | wants? | desires? | is\ an?\ (?:kind|type|sort)\ of
     )(?!\w)""",
     re.VERBOSE,
 )
@@ -49,11 +48,11 @@ def calls_for_knowledge(question: str, reading: Reading, lexicon: Lexicon, memor
 
 
 def _has_facts(task: Task, module: KnowledgeModule) -> bool:
-    """Where the photo supplies the entity, it is enough that some fact has the relation."""
+    """Where the photo supplies the entity, it is enough that some fact has a likely relation."""
     if not task.node.fed and module.run(task, None, True):
         return True
     if not task.node.fed and all(mention.unnamed < math.log(0.2) for mention in task.mentions.values()):
         return False
-    scores = relation_scores(task, module.reading, module.lexicon)
-    relation = max(scores, key=scores.__getitem__, default="")
-    return task.node.kind == "ab" or any(layer.base.link_relation(relation) for layer in module.memory.layers)
+    likely = [relation for relation, score in task.relations.items() if score > CONVINCING]
+    layers = module.memory.layers
+    return task.node.kind == "ab" or any(layer.base.link_relation(relation) for layer in layers for relation in likely)

@@ -27,7 +27,8 @@ class View(NamedTuple):
     mask: Tensor  # (photos, regions)
     keys: Tensor  # (photos, regions, hidden): V of eq. 1
     things: Tensor  # (things, hidden): rows of E
-    maps: Tensor  # (photos, regions, things): how much each region shows each thing
+    cosines: Tensor  # (photos, regions, things): how much each region shows each thing, by its text anchor
+    maps: Tensor  # the same, with what training adds
     presence: Tensor  # (photos, things) logits
     zero_shot: Tensor  # (photos, things) logits from the text anchors alone
 
@@ -70,7 +71,7 @@ class EntryAttention(nn.Module):
         zero_shot = self.zero_shot(cosines, mask)
         gain, bias = self.thing_scales.T
         presence = zero_shot.detach() * (1 + gain / 10) + bias + _best(learnt, mask)
-        return View(features, mask, keys, things, cosines + learnt, presence, zero_shot)
+        return View(features, mask, keys, things, cosines, cosines + learnt, presence, zero_shot)
 
     @staticmethod
     def cosines(features: Tensor, anchors: Tensor) -> Tensor:
