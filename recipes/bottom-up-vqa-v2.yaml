@@ -18,3 +18,4 @@ settings:
   word_size: 300
   min_answer_count: 9
   answer_prior: 0
+  feature_dropout: 0

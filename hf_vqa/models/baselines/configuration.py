@@ -27,6 +27,7 @@ class BottomUpConfig(FlatConfig):
     class_names: ClassVar[tuple[str, str]] = ("BottomUpModel", "ClassifierProcessor")
 
     hidden_size: int = 512
+    feature_dropout: float | int = 0.7  # the published model has none, and overfits small datasets
 
     def validate_dropout(self) -> None:
         if self.dropout >= 0.6:
