@@ -4,9 +4,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from copy import copy
 from io import BytesIO
 from itertools import islice
+from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 from PIL import Image
 from transformers import Pipeline
@@ -55,7 +57,7 @@ class VqaPipeline(Pipeline):
             rows = [image] if is_single else image
         else:
             raise InputError("give an image and a question, or rows that hold both")
-        results = self._answer(iter(rows), batch_size or self._batch_size or BATCH_SIZE, options)
+        results = self._answer(iter(rows), _count("batch_size", batch_size or self._batch_size or BATCH_SIZE), options)
         return next(results) if is_single else list(results) if isinstance(rows, Sized) else results
 
     def _answer(self, rows: Iterator[Row], batch_size: int, options: dict[str, Any]) -> Iterator[list[Answer]]:
@@ -70,9 +72,9 @@ class VqaPipeline(Pipeline):
         steps = ("images", "top_k", "threshold")
         if unknown := options.keys() - steps:
             raise InputError(f"the pipeline has no option {min(unknown)!r}. It has: {', '.join(steps)}.")
-        if not isinstance(options.get("top_k", 1), int) or options.get("top_k", 1) < 1:
-            raise InputError("top_k must be a whole number, at least 1")
-        if not 0 <= options.get("threshold", 0) <= 1:
+        options = {name: value for name, value in options.items() if value is not None}
+        _count("top_k", options.get("top_k", 1))
+        if not isinstance(threshold := options.get("threshold", 0), Real) or not 0 <= float(threshold) <= 1:
             raise InputError("threshold must be between 0 and 1")
         return tuple({name: options[name]} if name in options else {} for name in steps)
 
@@ -129,11 +131,21 @@ def load_pipeline(
     )
 
 
+def _count(name: str, value: Any) -> int:
+    if not isinstance(value, int) or value < 1:
+        raise InputError(f"{name} must be a whole number, at least 1")
+    return value
+
+
 def _photo(image: Any, folder: str | Path) -> Photo:
     if isinstance(image, Mapping):  # an undecoded `datasets.Image`
         image = Image.open(BytesIO(image["bytes"])) if image.get("bytes") else image.get("path")
+    if isinstance(image, str) and image.startswith(("http://", "https://")):
+        raise InputError(f"{image:.200}: photos are not downloaded. Give a path or a PIL image.")
     if isinstance(image, str | Path):
-        return Path(folder, image)
+        return Path(folder, Path(image).expanduser() if Path(image).parts[:1] == ("~",) else image)
+    if isinstance(image, np.ndarray):
+        raise InputError("an image must be a path or a PIL image. For an array, use PIL.Image.fromarray.")
     if not isinstance(image, Image.Image):
         raise InputError(f"an image must be a path or a PIL image, not {type(image).__name__}")
     return image

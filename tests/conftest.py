@@ -1,3 +1,4 @@
+import json
 import os
 from functools import cache
 from pathlib import Path
@@ -6,6 +7,7 @@ from threading import Thread
 import pytest
 from hypothesis import settings
 
+from hf_vqa.starters import starter_folder
 from tests import tiny
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", GRADIO_ANALYTICS_ENABLED="False")
@@ -69,6 +71,23 @@ def drawn_dag(drawn, tmp_path_factory):
 def tiny_siglip(tmp_path_factory):
     """A backbone folder with random image and text towers."""
     return tiny.write_network(tmp_path_factory.mktemp("backbones") / "tiny-siglip", "siglip")
+
+
+@pytest.fixture(scope="session")
+def has_siglip():
+    """A function that tells whether the starters' backbone is cached or can be downloaded."""
+
+    @cache
+    def is_available():
+        from huggingface_hub import hf_hub_download
+
+        features = json.loads((starter_folder("starter-dag") / "config.json").read_text())["features"]
+        try:
+            return bool(hf_hub_download(features["backbone"], "model.safetensors", revision=features["version"]))
+        except OSError:
+            return False
+
+    return is_available
 
 
 @pytest.fixture(scope="session")

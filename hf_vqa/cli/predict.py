@@ -27,10 +27,12 @@ def run(options: argparse.Namespace) -> None:
     from hf_vqa.training.prediction import holds_other_work, predict, question_source
 
     refuse_to_replace(options.out, options.input, options.model, options.concepts, options.questions, *options.facts)
+    if options.out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz"):
+        raise InputError(f"{options.out}: predictions are written as plain JSON Lines, so name a .jsonl file")
     if not options.overwrite and holds_other_work(options.out):
         raise InputError(f"{options.out}: exists, and holds no predictions. Name another file, or add --overwrite.")
     rows = question_source(options.input, options.split, options.images)
     model, processor = open_model(options.model, options)
     choices = {name: getattr(options, name) for name in ("features", "top_k", "threshold", "submission", "questions")}
     if count := predict(model, processor, rows, options.out, **choices):
-        print(f"Wrote {options.out}: {count:,} answers.")
+        print(f"Wrote {options.out}: {count:,} answer{'s' * (count != 1)}.")

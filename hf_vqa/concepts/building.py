@@ -63,7 +63,7 @@ def _place_unknown(answers: list[str], known: LabelSpace, renamed: dict[str, str
     if rest := [answer for answer in answers if answer not in placed]:
         from hf_vqa.concepts.nearest import place_by_meaning
 
-        logger.info("Placing %s unfamiliar answers by meaning", f"{len(rest):,}")
+        logger.info("Unfamiliar answers to place by meaning: %s", f"{len(rest):,}")
         closed = {renamed.get(name, name) for name in CLOSED_GROUPS}
         placed |= place_by_meaning(rest, {name: group for name, group in known.groups.items() if name not in closed})
     return placed

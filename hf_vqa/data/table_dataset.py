@@ -59,7 +59,8 @@ def prepare_tables(
         held_out = set()
         if "validation" not in names:
             held_out = validation_photos([ids[photo] for photo in home if home[photo] == "train"])
-            logger.info(f"No validation split is given, so training photos are held out as one: {len(held_out):,}.")
+            outcome = f"it is made from {len(held_out):,} of the photos" if held_out else "none can be spared for one"
+            logger.info(f"No photos are marked for a validation split, {'so' if held_out else 'and'} {outcome}.")
 
         def rows_of(name: str) -> Iterator[Row]:
             spool.seek(0)

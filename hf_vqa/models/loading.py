@@ -25,7 +25,7 @@ def load_model(name: str | Path, **hub_options: Any) -> tuple[VqaModel, Any]:
         source = str(name)
     elif not Path(source, "config.json").is_file():
         raise InputError(f"{name}: is not a model folder, since it has no config.json")
-    with loading(str(name)):
+    with loading(str(name) if Path(source).is_dir() else f"{name} (a Hub id, since there is no such folder)"):
         description = json.loads(Path(cached_file(source, "config.json", **hub_options)).read_text(encoding="utf-8"))
         kind = description.get("model_type") if isinstance(description, dict) else None
         if kind not in MODELS:

@@ -40,6 +40,8 @@ class VqaProcessor(ProcessorMixin):
     ) -> BatchFeature:
         """The inputs of `forward`. One photo may go with many questions, or one question with many photos."""
         photos, questions = paired(images, text)
+        if not questions:
+            raise InputError("the processor needs at least one photo and one question")
         encoded = encode_photos(photos, FeatureSpec(**self.features), default_device())
         inputs = {"photo_index": encoded.photo_index, **self.encode([{"question": item} for item in questions])}
         tensors = {name: torch.as_tensor(values) for name, values in inputs.items()}

@@ -65,7 +65,7 @@ class Recipe(Struct, forbid_unknown_fields=True):
 
 
 def read_options(file: str | Path | None, overrides: Sequence[str] = ()) -> dict[str, Any]:
-    """The file's options, then each `name=value`. A name that is not the loop's is a setting of the model."""
+    """The file's options, then each `name=value`."""
     given: dict[str, Any] = {}
     if file:
         with open_text(Path(file)) as text:
@@ -77,6 +77,12 @@ def read_options(file: str | Path | None, overrides: Sequence[str] = ()) -> dict
         if not equals:
             raise InputError(f"--set {override}: write it as name=value")
         given |= _flattened({name: _parse(value, f"--set {name}")}, f"--set {name}")
+    return nest_settings(given)
+
+
+def nest_settings(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Puts every name that is not the loop's under `settings`."""
+    given = _flattened(dict(options), "the options")
     settings = {name: value for name, value in given.items() if name not in Recipe.__struct_fields__}
     return {name: value for name, value in given.items() if name not in settings} | {"settings": settings}
 

@@ -11,6 +11,7 @@ import torch
 from accelerate import Accelerator
 
 from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.errors import InputError
 from hf_vqa.models.base import Answer
 from hf_vqa.models.processing import Row
 from hf_vqa.models.scores import fit_calibration
@@ -22,6 +23,7 @@ from hf_vqa.training.data import TrainingData
 from hf_vqa.training.inference import answer_rows
 from hf_vqa.training.loop import Loop
 from hf_vqa.training.plan import Plan, digest
+from hf_vqa.training.recipe import nest_settings
 from hf_vqa.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -29,9 +31,9 @@ CALIBRATION_ROWS = 50_000
 
 
 def train(
-    data: Sequence[str | Path],
+    data: str | Path | Sequence[str | Path],
     out: str | Path,
-    options: Mapping[str, Any],
+    options: Mapping[str, Any] | None = None,
     *,
     start: str | Path | None = None,
     features: str | Path | None = None,
@@ -40,9 +42,12 @@ def train(
 ) -> dict[str, Any]:
     """Trains on the datasets' train splits, and returns the record that is saved as `out/training.json`.
 
-    `options` are a recipe's fields. Run again after an interruption, it goes on where it stopped.
+    `options` are what a recipe file holds. Run again after an interruption, it goes on where it stopped.
     """
-    plan = Plan([PreparedDataset.open(name, images) for name in data], options, start, features)
+    if not data:
+        raise InputError("training needs at least one dataset")
+    datasets = [PreparedDataset.open(name, images) for name in ([data] if isinstance(data, str | Path) else data)]
+    plan = Plan(datasets, nest_settings(options or {}), start, features)
     folder = RunFolder(out, overwrite)
     folder.earlier_record(plan.fingerprint)
     accelerator = make_accelerator(plan.recipe, folder.logs)

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from hf_vqa.errors import InputError
 from hf_vqa.limits import MAX_PIXELS
@@ -31,10 +31,14 @@ def load_photo(photo: Photo, at_least: int | None = None) -> tuple[Image.Image, 
         raise InputError(f"{name}: no such photo") from None
     except Image.DecompressionBombError:
         raise InputError(f"{name}: has more than the limit of {MAX_PIXELS:,} pixels") from None
+    except UnidentifiedImageError:
+        raise InputError(f"{name}: cannot be read as a photo. Save it as JPEG or PNG; HEIC is not read.") from None
     except InputError:
         raise
     except Exception as error:  # Pillow's decoders raise errors of many kinds on damaged files
-        raise InputError(f"{name}: cannot be read as a photo ({error})") from None
+        is_closed = isinstance(photo, Image.Image) and getattr(photo, "fp", True) is None and not str(error)
+        cause = "its file was closed before it was loaded; give its path, or call load()" if is_closed else error
+        raise InputError(f"{name}: cannot be read as a photo ({cause})") from None
 
 
 def _decode(image: Image.Image, name: str, at_least: int | None) -> tuple[Image.Image, tuple[int, int]]:

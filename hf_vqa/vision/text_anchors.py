@@ -1,6 +1,7 @@
 """Words in the space of the region features, from the backbone's own text tower."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -12,6 +13,7 @@ from transformers import AutoConfig, AutoTokenizer, SiglipTextModel
 
 from hf_vqa.hardware import default_device, fast_dtype
 from hf_vqa.pretrained import loading
+from hf_vqa.vision.digests import UnwritableCacheError
 from hf_vqa.vision.extraction import open_store
 from hf_vqa.vision.spec import IMPORTED, PIXELS, TEXT, FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore
@@ -33,12 +35,16 @@ class TextAnchors:
 
     def __init__(self, spec: FeatureSpec) -> None:
         self.spec = spec
-        self.store: FeatureStore = open_store(replace(spec, method=TEXT))
+        self.store: FeatureStore | None = None
+        with suppress(UnwritableCacheError):  # answering must work on a read-only system
+            self.store = open_store(replace(spec, method=TEXT))
         self._remembered = lru_cache(maxsize=4096)(lambda prompt: next(self._embed([prompt]))[1])
 
     def __call__(self, texts: Sequence[str]) -> Tensor:
         """Returns (texts, features) unit vectors."""
         prompts = [PROMPT.format(text) for text in texts]
+        if self.store is None:
+            return torch.cat([self._remembered(prompt) for prompt in prompts]).float()
         missing = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self.store]
         if len(missing) >= WORTH_A_SHARD:
             self.store.add(self._embed(missing))

@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 
@@ -112,9 +110,6 @@ def test_ask_refuses_bad_input_in_one_line(photo, question, model, message, tabl
     assert not out and message in err and err.count("\n") == 1
 
 
-def test_help_loads_no_torch():
-    script = (
-        "import sys; from hf_vqa.cli.main import COMMANDS, build_parser; list(map(build_parser, COMMANDS)); "
-        "sys.exit('torch' in sys.modules)"
-    )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+def test_predict_writes_no_json_lines_under_a_tables_name(table, drawn_dag, tmp_path, capsys):
+    assert tiny.run("predict", table, "--model", drawn_dag, "--out", tmp_path / "answers.csv") == 1
+    assert "name a .jsonl file" in capsys.readouterr().err

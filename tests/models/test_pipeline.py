@@ -1,7 +1,9 @@
 import json
 import random
+import shutil
 from collections.abc import Iterator
 
+import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
@@ -9,7 +11,9 @@ import hf_vqa
 from hf_vqa import InputError
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.limits import MAX_QUESTION_CHARACTERS
+from hf_vqa.training.run import train
 from hf_vqa.vision.backbones import PixelBackbone
+from hf_vqa.vision.text_anchors import TextAnchors, text_anchors
 from tests import tiny
 
 QUESTION = "What color is the shape at the top left?"
@@ -130,7 +134,11 @@ def test_odd_questions_are_answered(vqa, tiny_model, rows, question):
         ({"image": __file__}, "cannot be read as a photo"),
         ({"image": 3}, "a path or a PIL image"),
         ({"image": [__file__] * 2, "question": ["a", "b", "c"]}, "2 photos and 3 questions"),
+        ({"image": "http://127.0.0.1/cat.jpg"}, "not downloaded"),
+        ({"image": np.zeros((4, 4, 3))}, "fromarray"),
         ({"top_k": 0}, "top_k"),
+        ({"batch_size": -1}, "batch_size"),
+        ({"threshold": "high"}, "between 0 and 1"),
         ({"threshold": 50}, "between 0 and 1"),
         ({"topk": 2}, "no option 'topk'"),
     ],
@@ -178,3 +186,46 @@ def test_concepts_that_cannot_be_added_get_a_clear_message(vqa, tiny_model):
     ]:
         with pytest.raises(InputError, match=message):
             pipeline.with_concepts(concepts)
+
+
+def test_nothing_asked_gives_nothing(vqa, rows):
+    assert vqa([]) == vqa([], []) == vqa(rows[0]["image"], []) == []
+    with pytest.raises(InputError, match="at least one"):
+        vqa.processor([], [])
+
+
+def test_none_means_the_default_and_a_tilde_means_home(vqa, rows, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    shutil.copy(rows[0]["image"], tmp_path / "a.png")
+    assert vqa("~/a.png", QUESTION, top_k=None, threshold=None) == vqa(rows[0]["image"], QUESTION)
+
+
+def test_a_lazy_picture_is_read_unless_its_file_is_closed(vqa, rows):
+    with Image.open(rows[0]["image"]) as lazy, Image.open(rows[0]["image"]) as closed:
+        assert vqa(lazy, QUESTION) == vqa(rows[0]["image"], QUESTION)
+    with pytest.raises(InputError, match="closed before it was loaded"):
+        vqa(closed, QUESTION)
+
+
+def test_answering_needs_no_cache_and_training_says_how_to_move_it(tiny_model, few_drawn, rows, tmp_path, monkeypatch):
+    def answers():
+        text_anchors.cache_clear()
+        return hf_vqa.pipeline(tiny_model("dag"))(rows[0]["image"], "Which zebra?")
+
+    expected = answers()
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("HF_VQA_CACHE", str(tmp_path / "file" / "cache"))
+    assert answers() == tiny.nearly(expected)
+    text_anchors.cache_clear()
+    with pytest.raises(InputError, match="Set HF_VQA_CACHE"):
+        train(few_drawn, tmp_path / "model", tiny.QUICK)
+
+
+def test_training_on_embeds_only_what_is_new(tiny_model, rows, tmp_path, monkeypatch):
+    table = tmp_path / "questions.csv"
+    table.write_text(f"image,question,answer\n{rows[0]['image']},What color is the zebra?,teal\n")
+    assert tiny.run("prepare", "table", table, "--out", tmp_path / "data") == 0
+    start, embedded, embed = tiny_model("dag"), [], TextAnchors.__call__
+    monkeypatch.setattr(TextAnchors, "__call__", lambda self, texts: embedded.extend(texts) or embed(self, texts))
+    train(tmp_path / "data", tmp_path / "model", {"epochs": 1}, start=start)
+    assert sorted(embedded) == ["teal", "zebra"]

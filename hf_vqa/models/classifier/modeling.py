@@ -127,8 +127,14 @@ class ClassifierModel(VqaModel):
         """Fills in the text tower's vectors for those of `words` that are tokens."""
         if self.config.is_anchored:
             vocabulary = tokenizer.get_vocab()
-            words = [word for word in words if word in vocabulary]
-            self.question_encoder.anchors[[vocabulary[word] for word in words]] = self.anchors_of(words)
+            texts = {vocabulary[word]: word for word in words if word in vocabulary}
+            self._fill_anchors(self.question_encoder.anchors, texts)
+
+    def _fill_anchors(self, anchors: Tensor, texts: Mapping[int, str]) -> None:
+        """Embeds the texts of those rows that are still zero. All of a large model's would take many minutes."""
+        is_filled = anchors.any(-1).tolist()
+        if new := {row: text for row, text in texts.items() if not is_filled[row]}:
+            anchors[list(new)] = self.anchors_of(list(new.values()))
 
     def anchors_of(self, texts: Sequence[str]) -> Tensor:
         """(texts, features) unit vectors, comparable with centred regions."""

@@ -232,7 +232,7 @@ class DagModel(ClassifierModel):
     def _anchor(self, tokenizer: Any, words: list[str]) -> None:
         super()._anchor(tokenizer, words)
         if self.config.is_anchored:
-            self.anchoring.slot_anchors.copy_(self.anchors_of([concept for _, concept in self.slots]))
+            self._fill_anchors(self.anchoring.slot_anchors, {at: slot[1] for at, slot in enumerate(self.slots)})
 
     def with_concepts(self, concepts: Mapping[str, Sequence[str]]) -> Self:
         return with_concepts(self, concepts)
