@@ -43,7 +43,7 @@ def plain_name(source: Source) -> str:
 
 
 def list_files(root: str | Path) -> Iterator[Path | ZipMember]:
-    """Every file in a folder (at any depth) or a zip, or `root` itself. A zip stands for its members."""
+    """Every file in a folder (at any depth) or a zip, or `root` itself, which may be `ARCHIVE.zip/MEMBER`."""
     root = Path(root)
     if root.is_dir():
         for folder, subfolders, names in os.walk(root):
@@ -51,7 +51,10 @@ def list_files(root: str | Path) -> Iterator[Path | ZipMember]:
             for name in sorted(name for name in names if not name.startswith(".")):
                 yield from _members(Path(folder, name)) if name.lower().endswith(".zip") else [Path(folder, name)]
     elif not root.exists():
-        raise InputError(f"{root}: no such file or folder")
+        archive = next((parent for parent in root.parents if parent.is_file()), None)
+        if not (found := archive and find_files(archive, root.name)):
+            raise InputError(f"{root}: no such file or folder")
+        yield from found
     elif root.suffix.lower() == ".zip" or is_zipfile(root):  # a download manager's copies have no extension
         yield from _members(root)
     else:

@@ -39,15 +39,11 @@ def locate(path: str | Path, *patterns: str) -> Source:
     Among several files, those that match the first of the glob `patterns` with any match are considered.
     """
     path = Path(path)
-    if archive := next((parent for parent in path.parents if parent.is_file()), None):
-        found = find_files(archive, path.name)
-    elif path.is_dir() or path.suffix.lower() == ".zip":
-        matches = (find_files(path, pattern) for pattern in patterns)
-        found = next((files for files in matches if files), []) or list(list_files(path))
-    else:
+    if path.exists() and not path.is_dir() and path.suffix.lower() != ".zip":
         return path
-    if not found:
-        raise InputError(f"{path}: no such file" if archive else f"{path}: is empty")
+    matches = (find_files(path, pattern) for pattern in patterns)
+    if not (found := next((files for files in matches if files), []) or list(list_files(path))):
+        raise InputError(f"{path}: is empty")
     if len(found) > 1:
         names = ", ".join(file.name for file in found[:12])
         raise InputError(

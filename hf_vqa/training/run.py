@@ -93,11 +93,12 @@ class Run:
                 self.model, self.processor = plan.model_class.for_corpus(data.corpus(), plan.recipe.settings)
         self.model.config.calibration = None
         encoded = data.encoded(self.processor, scratch)
-        recipe = plan.recipe.sized_for(len(encoded.photo_numbers))
+        count = len(encoded.photo_numbers)
+        recipe = plan.recipe.sized_for(count)
         data.photos.keep_on(accelerator.device)
         self.loop = Loop(accelerator, self.model, encoded, recipe)
         start_trackers(accelerator, recipe)
-        logger.info("Training %s on %s questions", recipe.model, f"{len(encoded.photo_numbers):,}")
+        logger.info(f"Training {recipe.model} on {count:,} question{'s' * (count != 1)}")
 
     def validation_accuracy(self) -> float | None:
         scores = np.fromiter((row_score(row, best["answer"]) for row, best in self._validated()), float)

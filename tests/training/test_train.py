@@ -74,7 +74,7 @@ def test_accumulating_gradients_changes_nothing(name, few_drawn, tmp_path, monke
     descent = lambda model, _: torch.optim.SGD([{"params": model.parameters(), "factor": 10}])  # noqa: E731
     monkeypatch.setattr(loop, "_optimizer", descent)
     options = {"model": name, "dropout": 0, "max_grad_norm": 0, "derived_questions": 0, "batch_size": 34}
-    options |= {"feature_dropout": 0} if name == "dag" else {}
+    options |= {} if name == "kmnet" else {"feature_dropout": 0}
     whole, pieces = (  # the last batch has two questions, so one of its three pieces is empty
         tiny.weights_of(tiny.train(few_drawn, tmp_path / str(count), gradient_accumulation=count, **options))
         for count in (1, 3)
