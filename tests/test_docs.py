@@ -67,6 +67,7 @@ def write_downloads(path):
 
 WRITERS = {
     "questions.csv": write_table,
+    "splits.csv": lambda path: Path(path).write_text("image,split\nCOCO_val2014_000000000001.jpg,test\n"),
     "my-data": write_dataset,
     "my-model": write_model,
     "downloads": write_downloads,
