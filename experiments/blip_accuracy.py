@@ -1,4 +1,4 @@
-"""BLIP's accuracy on a split, by the same scorer as our models: `python experiments/blip_accuracy.py DATASET SPLIT`."""
+"""BLIP's accuracy on a split, by our own scorer: `python experiments/blip_accuracy.py DATASET SPLIT`."""
 
 import sys
 
