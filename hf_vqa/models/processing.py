@@ -10,6 +10,7 @@ from transformers import BatchFeature, ProcessorMixin
 
 from hf_vqa.errors import InputError
 from hf_vqa.hardware import default_device
+from hf_vqa.hub import check_backbone, check_destination
 from hf_vqa.limits import MAX_QUESTION_CHARACTERS
 from hf_vqa.vision.photos import Photo
 from hf_vqa.vision.regions import encode_photos
@@ -57,6 +58,12 @@ class VqaProcessor(ProcessorMixin):
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
         """Does nothing, like the config's."""
+
+    def push_to_hub(self, repo_id: str, *, private: bool | None = True, token: str | None = None) -> Any:
+        """Private by default, since a vocabulary tells of the data. The model's own upload includes the processor."""
+        repo_id = check_destination(repo_id, "model", private is not False, token)
+        check_backbone(self.features["backbone"])
+        return super().push_to_hub(repo_id, private=private is not False, token=token)
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"auto_map": {"AutoProcessor": f"{SHIM}.{type(self).__name__}"}}

@@ -176,3 +176,9 @@ def test_failures_say_what_to_do(hub, model, tmp_path):
     hub.is_full = True
     with pytest.raises(InputError, match=r"the upload failed.*Storage limit"):
         push_model(model, "me/mine")
+
+
+def test_a_processor_alone_is_uploaded_privately(hub, model):
+    hf_vqa.pipeline(model).processor.push_to_hub("me/words")
+    repo = hub.repos["model", "me/words"]
+    assert repo.private and "tokenizer.json" in repo.files
