@@ -61,6 +61,9 @@ class _Decoder:
     def reading(self, shapes: list[float], spans: list[Options], relations: dict[str, list[Options]]) -> Reading:
         mentions = [*map(self._mention, spans)]
         likely = self._likely_shapes(shapes, mentions)
+        if likely[0][0] in _LOOK_UPS and (relation := self._locating_relation(mentions[0])):
+            likely = [((Node("rb", "I"), Node("ar", "K", "a")), 0.0)]
+            relations = {"I": [[(relation, 0.0)]], "K": relations["K"]}
         own = self._own_relations(uses_knowledge(likely[0][0]))
         plans = [self._own_plan(own, mentions[0])] if own else []
         if own and self.lexicon.relations["I"].ids.keys().isdisjoint(own):
@@ -89,18 +92,16 @@ class _Decoder:
         )
         if uses_knowledge(best) or not known.issuperset(self.telling):
             ranked = [option for option in ranked if uses_knowledge(option[0])]
-        if best in _LOOK_UPS and self._describes_by_place(mentions[0]):
-            ranked = [option for option in ranked if option[0][0].source == "I"]
         top = ranked[0][1]
         return [(shape, score - top) for shape, score in ranked[:KEPT_SHAPES] if score > top - MARGIN]
 
-    def _describes_by_place(self, mention: Mention) -> bool:
-        """Whether the mention only locates what is asked about, as in "What is the thing on the table used for?"."""
+    def _locating_relation(self, mention: Mention) -> int | None:
+        """The number of "on" in "What is the thing on the table used for?", a shape that training seldom has."""
         name = next(iter(mention.spans), "").lower()
         if not self.lexicon.is_scene_thing(entity_key(name)):
-            return False
+            return None
         found = _DESCRIPTION.search(" ".join(self.lowered).partition(f" the {name}")[0])
-        return bool(found and relation_key(found[1]) in self.lexicon.relations["I"].ids)
+        return self.lexicon.relations["I"].ids.get(relation_key(found[1])) if found else None
 
     def _own_relations(self, is_look_up: bool) -> list[str]:
         """The user's relations that the question spells out, where the estimator cannot be relied on to see it."""

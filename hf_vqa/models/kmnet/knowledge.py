@@ -167,7 +167,7 @@ class KnowledgeModule:
 
     def _listed(self, ends: Mapping[str, Fact]) -> list[tuple[float, str]]:
         """The clearest of the ends that have anchors."""
-        keys = ends.keys() & self.lexicon.things.ids.keys()  # goes through the shorter, so many facts cost no more
+        keys = self.memory.among(ends, self.lexicon.things.ids)
         return (self.sight.scores(self.question, keys) if self.sight else [(0.0, key) for key in sorted(keys)])[
             :KEPT_ENDS
         ]

@@ -1,7 +1,7 @@
 """A model's facts, in two layers: those it came with, and those that a user added, which come first."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from copy import copy
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from hf_vqa.models.kmnet.words import split, stems
 
 Facts = str | Path | Iterable[Sequence[str]]
 FILES = ("facts.csv", "added_facts.csv")
+LONG_RESULT = 16
 ENTITIES_PER_STEM = 48  # the shortest ones, so that a common word costs no more in a larger base
 
 
@@ -50,11 +51,20 @@ class Layer:
 
 
 class Memory:
-    """Never changes, so models can share one."""
+    """Its facts never change, so models can share one."""
 
     def __init__(self, shipped: Layer | None = None, added: Layer | None = None) -> None:
         self.shipped, self.added = shipped or Layer((), False), added or Layer((), True)
         self.layers = [layer for layer in (self.added, self.shipped) if len(layer.base)]
+        self._among: dict[tuple[int, int], tuple[Set[str], object]] = {}
+
+    def among(self, ends: Mapping[str, Fact], things: Mapping[str, int]) -> Set[str]:
+        """The keys that both have. Those of a long result are remembered, so that many facts cost no more."""
+        if len(ends) < LONG_RESULT:
+            return ends.keys() & things.keys()
+        if (pair := (id(ends), id(things))) not in self._among:
+            self._among[pair] = ends.keys() & things.keys(), (ends, things)  # held, so that their ids stay theirs
+        return self._among[pair][0]
 
     def with_facts(self, facts: Facts) -> "Memory":
         return Memory(self.shipped, Layer([*_checked(facts), *self.added.base], True))
