@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +12,7 @@ from transformers import BatchFeature, ProcessorMixin
 
 from hf_vqa.errors import InputError
 from hf_vqa.hardware import default_device
-from hf_vqa.hub import check_backbone, check_destination
+from hf_vqa.hub import check_backbone, upload
 from hf_vqa.limits import MAX_QUESTION_CHARACTERS
 from hf_vqa.vision.photos import Photo
 from hf_vqa.vision.regions import encode_photos
@@ -59,11 +61,13 @@ class VqaProcessor(ProcessorMixin):
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
         """Does nothing, like the config's."""
 
-    def push_to_hub(self, repo_id: str, *, private: bool | None = True, token: str | None = None) -> Any:
+    def push_to_hub(self, repo_id: str, *, private: bool | None = True, token: str | None = None) -> str:
         """Private by default, since a vocabulary tells of the data. The model's own upload includes the processor."""
-        repo_id = check_destination(repo_id, "model", private is not False, token)
         check_backbone(self.features["backbone"])
-        return super().push_to_hub(repo_id, private=private is not False, token=token)
+        with TemporaryDirectory() as folder:
+            self.save_pretrained(folder)
+            files = {path.name: path for path in Path(folder).iterdir()}
+            return upload(files, repo_id, "model", private is not False, token, replacing=())
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"auto_map": {"AutoProcessor": f"{SHIM}.{type(self).__name__}"}}
