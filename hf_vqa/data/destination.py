@@ -3,21 +3,12 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-import xxhash
-
 from hf_vqa.data.manifest import CARD_FILE, LABEL_SPACE_FILE, MANIFEST_FILE, Manifest
 from hf_vqa.errors import InputError
+from hf_vqa.hashing import file_digest
 from hf_vqa.outputs import recover
 
 FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
-
-
-def content_hash(path: Path) -> str:
-    digest = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def check_destination(out: str | Path, *, overwrite: bool, keep: Iterable[str | Path | None] = ()) -> None:
@@ -59,6 +50,6 @@ def _first_file_of_the_user(folder: Path) -> str | None:
         name = path.relative_to(folder).as_posix()
         if (path.is_dir() and not path.is_symlink()) or path.name in FILE_BROWSER_LITTER:
             continue
-        if name not in written or (name in (CARD_FILE, LABEL_SPACE_FILE) and content_hash(path) != written[name]):
+        if name not in written or (name in (CARD_FILE, LABEL_SPACE_FILE) and file_digest(path) != written[name]):
             return name
     return None

@@ -21,10 +21,11 @@ from tqdm import tqdm
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.data import manifest as layout
 from hf_vqa.data.card import dataset_card
-from hf_vqa.data.destination import check_destination, content_hash, refuse_to_delete
+from hf_vqa.data.destination import check_destination, refuse_to_delete
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.schema import ROW_SCHEMA
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.hashing import file_digest
 from hf_vqa.knowledge.scene_graphs import SceneGraph
 from hf_vqa.outputs import atomic_folder
 from hf_vqa.scoring.normalisation import canonical_answer
@@ -92,11 +93,11 @@ def write_dataset(
         if photo_root is not None and photos:
             location = _place_photos(Path(photo_root).resolve(), photos, out, folder if copy_photos else None)
         written = sorted(path for path in folder.rglob("*") if path.is_file())
-        files = {path.relative_to(folder).as_posix(): content_hash(path) for path in written}
+        files = {path.relative_to(folder).as_posix(): file_digest(path) for path in written}
         counts = {name: len(split.id_hashes) for name, split in seen.items()}
         manifest = layout.Manifest(layout.FORMAT_VERSION, kind, credit, description, counts, files, location)
         (folder / layout.CARD_FILE).write_text(dataset_card(out.name, manifest), encoding="utf-8")
-        files[layout.CARD_FILE] = content_hash(folder / layout.CARD_FILE)
+        files[layout.CARD_FILE] = file_digest(folder / layout.CARD_FILE)
         (folder / layout.MANIFEST_FILE).write_bytes(manifest.encode())
     return PreparedDataset.open(out)
 

@@ -1,6 +1,5 @@
 """Names for files by their content, remembered so that an unchanged file is read once."""
 
-import hashlib
 import os
 import sqlite3
 import time
@@ -8,9 +7,8 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-import xxhash
-
 from hf_vqa.errors import InputError
+from hf_vqa.hashing import file_digest
 
 _SETTLED_NANOSECONDS = 2 * 10**9  # a file this fresh could change again within its timestamp's resolution
 
@@ -27,11 +25,6 @@ def cache_folder() -> Path:
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise UnwritableCacheError(f"{folder}: the cache cannot be written here. Set HF_VQA_CACHE to another folder.")
     return folder
-
-
-def file_digest(path: str | Path) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
 
 
 def file_stamp(path: str | Path) -> str | None:

@@ -14,8 +14,9 @@ from tqdm import tqdm
 
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.hardware import processes
+from hf_vqa.hashing import file_digest
 from hf_vqa.vision.backbones import load_backbone
-from hf_vqa.vision.digests import cache_folder, file_digest, file_digests
+from hf_vqa.vision.digests import cache_folder, file_digests
 from hf_vqa.vision.photos import photo_pixels
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore

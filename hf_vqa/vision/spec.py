@@ -8,7 +8,7 @@ from pathlib import Path
 import xxhash
 
 from hf_vqa.errors import InputError
-from hf_vqa.vision.digests import file_digest
+from hf_vqa.hashing import file_digest
 
 DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
 PIXELS = "pixels"  # built-in colour and edge statistics, which need no download
@@ -17,7 +17,7 @@ WINDOWS, TEXT, IMPORTED = "windows-36", "text", "imported"
 
 @dataclass(frozen=True)
 class FeatureSpec:
-    backbone: str  # a Hub id, a folder or PIXELS; for imported features, the name that the user gave them
+    backbone: str  # a Hub id, a folder or PIXELS; for imported features, a description with their width
     version: str = ""  # the Hub commit, or a digest of the folder's files
     method: str = WINDOWS
 
