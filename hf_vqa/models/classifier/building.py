@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hf_vqa.concepts.building import build_label_space, curated_label_space
+from hf_vqa.concepts.building import build_label_space, curated_label_space, distinct_concepts
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.concepts.word_vectors import embed_phrases, read_glove
 from hf_vqa.errors import InputError
@@ -49,7 +49,7 @@ def choose_label_space(answers: Collection[str], config: ClassifierConfig, corpu
     if config.label_space:
         base = curated_label_space() if config.label_space == "curated" else LabelSpace.load(config.label_space)
         return build_label_space(answers, base)
-    wanted = {*answers, "yes", "no"} if {"yes", "no"} & {*answers} else {*answers}
+    wanted = set(distinct_concepts(answers))
     given = corpus.label_space.groups if corpus.label_space else {}
     groups = {
         name: kept for name, concepts in given.items() if (kept := [item for item in concepts if item in wanted])
