@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import torch
-from accelerate.state import AcceleratorState
 from inputs import ROOT, real_data, write_vqa_shaped
 from peers import BATCH_SIZE, BottomUpRun
 from timing import in_turns
@@ -51,7 +50,6 @@ class Contest:
 
 
 def new_run(dataset: PreparedDataset, options: dict[str, Any], folder: Path, features: Path | None = None) -> Run:
-    AcceleratorState._reset_state()  # otherwise a process keeps the precision that it first chose
     plan = Plan([dataset], options | {"stages": [], "epochs": 1000, "schedule": "constant"}, features=features)
     return Run(plan, TrainingData(plan), make_accelerator(plan.recipe, folder), Path(mkdtemp(dir=folder)))
 
