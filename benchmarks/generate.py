@@ -12,7 +12,7 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.facts import read_facts
 from hf_vqa.knowledge.knowledge_base import KnowledgeBase
 from hf_vqa.knowledge.scene_graphs import read_scene_graphs
-from hf_vqa.scoring.normalisation import canonical_answer, lenient_answer
+from hf_vqa.text.normalisation import canonical_answer, lenient_answer
 
 GRAPHS, FACTS = 33_000, 193_000
 OBJECTS_PER_GRAPH, RELATIONS_PER_GRAPH = 16, 20  # Visual Genome has more objects, which would slow only the loading

@@ -7,13 +7,13 @@ from itertools import islice
 from typing import Any
 
 from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.inference.evaluation import evaluate
 from hf_vqa.knowledge.executor import Scene, execute
 from hf_vqa.knowledge.knowledge_base import KnowledgeBase
 from hf_vqa.knowledge.layouts import Query, parse_layout
 from hf_vqa.models.kmnet import KmNetModel
 from hf_vqa.models.loading import load_model
 from hf_vqa.scoring.summary import Summary
-from hf_vqa.training.evaluation import evaluate
 
 KINDS = ("no knowledge", "knowledge")
 

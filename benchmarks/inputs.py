@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from hf_vqa.sources import read_json
+from hf_vqa.files.sources import read_json
 from hf_vqa.vision.spec import IMPORTED, FeatureSpec
 from hf_vqa.vision.store import FeatureStore
 from hf_vqa.vision.windows import WINDOW_BOXES

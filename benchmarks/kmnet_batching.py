@@ -14,12 +14,12 @@ from timing import in_turns
 
 from hf_vqa.cli.main import main
 from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.inference.answering import answer_rows
+from hf_vqa.inference.evaluation import photos_for
+from hf_vqa.inference.features import located_rows
 from hf_vqa.knowledge.facts import Fact, read_facts
 from hf_vqa.models.kmnet.memory import Layer, Memory
 from hf_vqa.models.loading import load_model
-from hf_vqa.training.evaluation import photos_for
-from hf_vqa.training.features import located_rows
-from hf_vqa.training.inference import answer_rows
 
 SINGLES = 100
 

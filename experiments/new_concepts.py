@@ -20,11 +20,11 @@ from hf_vqa.concepts.building import build_label_space
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.writing import write_dataset
 from hf_vqa.hardware import default_device
+from hf_vqa.inference.answering import over_batches
+from hf_vqa.inference.evaluation import photos_for
+from hf_vqa.inference.features import located_rows
 from hf_vqa.models.loading import load_model
-from hf_vqa.scoring.normalisation import canonical_answer
-from hf_vqa.training.evaluation import photos_for
-from hf_vqa.training.features import located_rows
-from hf_vqa.training.inference import over_batches
+from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.training.run import train
 
 LEAST_USES, LEAST_RIVALS = 3, 10

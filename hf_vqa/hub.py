@@ -12,7 +12,7 @@ from huggingface_hub.errors import RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from hf_vqa.errors import InputError
-from hf_vqa.sources import read_json
+from hf_vqa.files.sources import read_json
 
 logger = logging.getLogger(__name__)
 

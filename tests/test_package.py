@@ -17,12 +17,15 @@ from tests import official_files, tiny
 
 PACKAGE = tiny.ROOT / "hf_vqa"
 ORDER = [
+    "files",
+    "text",
     "scoring",
     "concepts",
     "knowledge",
     "data",
     "vision",
     "models",
+    "inference",
     "training",
     "pipelines",
     "report",
@@ -41,7 +44,7 @@ def imports():
 
 
 def test_imports_point_one_way():
-    rank = {part: at for at, part in enumerate(ORDER, 1)} | {"__init__": len(ORDER), "__main__": len(ORDER)}
+    rank = {part: at for at, part in enumerate(ORDER, 1)} | {"hub": 1, "__init__": len(ORDER), "__main__": len(ORDER)}
     assert not [
         (file, name)
         for file, name in imports()

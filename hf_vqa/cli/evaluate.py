@@ -30,8 +30,8 @@ def run(options: argparse.Namespace) -> None:
     dataset.num_rows(options.split)  # a wrong split is reported before the model loads
 
     from hf_vqa.hardware import processes
+    from hf_vqa.inference.evaluation import evaluate
     from hf_vqa.report.findings import Findings
-    from hf_vqa.training.evaluation import evaluate
 
     model, processor = open_model(options.model, options)
     choices = {name: getattr(options, name) for name in ("features", "given_layout", "diagnose")}

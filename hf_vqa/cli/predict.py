@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from hf_vqa.training.prediction import holds_other_work, predict, question_source
+    from hf_vqa.inference.prediction import holds_other_work, predict, question_source
 
     refuse_to_replace(options.out, options.input, options.model, options.concepts, options.questions, *options.facts)
     if options.out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz"):

@@ -8,7 +8,7 @@ from pathlib import Path
 from hf_vqa.concepts.label_space import YES_NO_GROUP, LabelSpace
 from hf_vqa.concepts.rules import SpellingRules
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import canonical_answer
+from hf_vqa.text.normalisation import canonical_answer
 
 logger = logging.getLogger(__name__)
 

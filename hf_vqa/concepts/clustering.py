@@ -14,7 +14,7 @@ from hf_vqa.concepts.roots import Roots
 from hf_vqa.concepts.word_vectors import embed_phrases, unit_rows
 from hf_vqa.concepts.wordnet import WordNet
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import lenient_answer
+from hf_vqa.text.normalisation import lenient_answer
 
 logger = logging.getLogger(__name__)
 

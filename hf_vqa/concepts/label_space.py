@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, Self
 
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.outputs import atomic_file
-from hf_vqa.scoring.normalisation import canonical_answer
-from hf_vqa.sources import open_text
+from hf_vqa.files.sources import open_text
+from hf_vqa.files.writing import atomic_file
+from hf_vqa.text.normalisation import canonical_answer
 
 YES_NO_GROUP = "yes/no"
 

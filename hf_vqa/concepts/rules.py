@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from hf_vqa.concepts.label_space import YES_NO_GROUP, LabelSpace
-from hf_vqa.scoring.normalisation import lenient_answer
+from hf_vqa.text.normalisation import lenient_answer
 
 _NUMERAL = r"[-+]?(?:\d[\d,]*(?:[./]\d+)?|\.\d+)"
 _NUMBER_WORD = (

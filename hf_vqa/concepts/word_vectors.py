@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from hf_vqa.errors import InputError
-from hf_vqa.sources import open_text
+from hf_vqa.files.sources import open_text
 
 TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 BATCH_SIZE = 256

@@ -12,8 +12,8 @@ from hf_vqa.concepts.building import curated_label_space
 from hf_vqa.data.generator.english import PREPOSITIONS, indefinite, is_person, is_plural
 from hf_vqa.data.writing import Row, complete_row
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph, SceneObject
-from hf_vqa.knowledge.verbs import VERB_OF_FORM
-from hf_vqa.scoring.plurals import singular
+from hf_vqa.text.plurals import singular
+from hf_vqa.text.verbs import VERB_OF_FORM
 
 # Shares of the photo's area. A smaller object may be labelled and yet too small to see.
 VISIBLE, PROMINENT = 0.004, 0.03

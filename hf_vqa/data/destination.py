@@ -5,8 +5,8 @@ from pathlib import Path
 
 from hf_vqa.data.manifest import CARD_FILE, LABEL_SPACE_FILE, MANIFEST_FILE, Manifest
 from hf_vqa.errors import InputError
-from hf_vqa.hashing import file_digest
-from hf_vqa.outputs import recover
+from hf_vqa.files.hashing import file_digest
+from hf_vqa.files.writing import recover
 
 FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 

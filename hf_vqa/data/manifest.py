@@ -7,7 +7,7 @@ from typing import Self
 import msgspec
 
 from hf_vqa.errors import InputError, check_format_version
-from hf_vqa.sources import read_json
+from hf_vqa.files.sources import read_json
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "hf_vqa_dataset.json"

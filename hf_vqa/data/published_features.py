@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from hf_vqa.errors import InputError
-from hf_vqa.sources import Source, ZipMember, find_files, open_binary, plain_name, read_json
+from hf_vqa.files.sources import Source, ZipMember, find_files, open_binary, plain_name, read_json
 
 _TSV_NAMES = ("*.tsv", "*.tsv.[0-9]")
 _INDEX_NAME = "gqa_*_info.json"

@@ -12,7 +12,7 @@ from hf_vqa.data.holdout import validation_photos
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.writing import Row, write_dataset
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import canonical_answer
+from hf_vqa.text.normalisation import canonical_answer
 
 Group = tuple[str, str]  # question type and answer
 

@@ -11,8 +11,8 @@ from hf_vqa.data.manifest import split_name
 from hf_vqa.data.photo_paths import PhotoFinder
 from hf_vqa.data.writing import Row, complete_row
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.tables import read_table
 from hf_vqa.limits import MAX_QUESTION_CHARACTERS
-from hf_vqa.tables import read_table
 
 REQUIRED_COLUMNS = ("image", "question")
 TEXT_COLUMNS = ("question_id", "question_type", "answer_type", "split", "sheet")

@@ -25,10 +25,10 @@ from hf_vqa.data.destination import check_destination, refuse_to_delete
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.schema import ROW_SCHEMA
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.hashing import file_digest
+from hf_vqa.files.hashing import file_digest
+from hf_vqa.files.writing import atomic_folder
 from hf_vqa.knowledge.scene_graphs import SceneGraph
-from hf_vqa.outputs import atomic_folder
-from hf_vqa.scoring.normalisation import canonical_answer
+from hf_vqa.text.normalisation import canonical_answer
 
 logger = logging.getLogger(__name__)
 Row = dict[str, Any]

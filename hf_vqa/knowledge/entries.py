@@ -3,8 +3,8 @@
 import re
 from functools import lru_cache
 
-from hf_vqa.knowledge.verbs import VERB_OF_FORM
-from hf_vqa.scoring.normalisation import lenient_answer
+from hf_vqa.text.normalisation import lenient_answer
+from hf_vqa.text.verbs import VERB_OF_FORM
 
 # The first name of each line stands for the others.
 _SYNONYMS = """

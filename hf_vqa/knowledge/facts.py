@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.sources import Source, find_files, json_pairs, open_binary, open_text, plain_name
-from hf_vqa.tables import read_table
+from hf_vqa.files.sources import Source, find_files, json_pairs, open_binary, open_text, plain_name
+from hf_vqa.files.tables import read_table
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.sources import Source, ZipMember, find_files, json_is_list, json_items, json_pairs, plain_name
+from hf_vqa.files.sources import Source, ZipMember, find_files, json_is_list, json_items, json_pairs, plain_name
 
 logger = logging.getLogger(__name__)
 

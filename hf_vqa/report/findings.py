@@ -7,9 +7,9 @@ from typing import NamedTuple
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.models.base import Answer
 from hf_vqa.models.processing import Row
-from hf_vqa.scoring.normalisation import canonical_answer
 from hf_vqa.scoring.summary import Summary
 from hf_vqa.scoring.triplets import triplet_scores
+from hf_vqa.text.normalisation import canonical_answer
 
 EXAMPLES = 8  # of each outcome
 OUTCOMES = {

@@ -9,8 +9,8 @@ import numpy as np
 from hf_vqa import __version__
 from hf_vqa.concepts.label_space import YES_NO_GROUP
 from hf_vqa.errors import InputError
+from hf_vqa.files.writing import atomic_file
 from hf_vqa.models.base import VqaModel
-from hf_vqa.outputs import atomic_file
 from hf_vqa.report.charts import calibration_chart, sharing_chart
 from hf_vqa.report.evidence import Mark, answer_marks, picture_uri, reduced_photo, templates
 from hf_vqa.report.findings import OUTCOMES, Example, Findings

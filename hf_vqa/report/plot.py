@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
+from hf_vqa.files.writing import atomic_file
 from hf_vqa.models.base import Answer
-from hf_vqa.outputs import atomic_file
 from hf_vqa.report.charts import GREY, chart_style, clipped
 from hf_vqa.report.evidence import COLOURS, Mark, answer_marks, reduced_photo
 from hf_vqa.vision.photos import Photo

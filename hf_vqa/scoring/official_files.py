@@ -10,9 +10,18 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.sources import (
+    Source,
+    ZipMember,
+    find_files,
+    json_is_list,
+    json_items,
+    json_pairs,
+    list_files,
+    read_json,
+)
 from hf_vqa.scoring.gqa_records import BriefQuestion, Question
 from hf_vqa.scoring.ids import check_ids
-from hf_vqa.sources import Source, ZipMember, find_files, json_is_list, json_items, json_pairs, list_files, read_json
 
 logger = logging.getLogger(__name__)
 

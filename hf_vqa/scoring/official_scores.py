@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hf_vqa.errors import InputError
+from hf_vqa.files.sources import read_json
 from hf_vqa.scoring.collector import collector_paused
 from hf_vqa.scoring.gqa import balanced_questions, score_gqa
 from hf_vqa.scoring.gqa_records import Attention, Choices, Scene
@@ -13,7 +14,6 @@ from hf_vqa.scoring.ids import check_ids
 from hf_vqa.scoring.official_files import locate, read_annotations, read_gqa_questions
 from hf_vqa.scoring.predictions import read_predictions
 from hf_vqa.scoring.vqa_totals import VqaScores, positions_by_type
-from hf_vqa.sources import read_json
 
 VQA_SCORER = "official VQA accuracy, revision of March 2021"
 

@@ -6,9 +6,9 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.sources import Source, open_binary
+from hf_vqa.files.tables import read_table
 from hf_vqa.scoring.ids import check_ids
-from hf_vqa.sources import Source, open_binary
-from hf_vqa.tables import read_table
 
 
 class _Item(Struct, gc=False):

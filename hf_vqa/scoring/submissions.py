@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_vqa.errors import InputError
-from hf_vqa.outputs import atomic_file
+from hf_vqa.files.sources import Source, json_is_list, json_items
+from hf_vqa.files.writing import atomic_file
 from hf_vqa.scoring.ids import IdCheck
-from hf_vqa.sources import Source, json_is_list, json_items
 
 logger = logging.getLogger(__name__)
 

@@ -8,9 +8,9 @@ from zlib import crc32
 from hf_vqa.errors import InputError
 from hf_vqa.scoring.calibration import Calibration
 from hf_vqa.scoring.intervals import interval_from_totals
-from hf_vqa.scoring.normalisation import canonical_answer, lenient_answer, normalise_answer
 from hf_vqa.scoring.triplets import TripletScores, triplet_scores
 from hf_vqa.scoring.vqa import OFFICIAL_REFERENCES, official_and_normalised, score_under
+from hf_vqa.text.normalisation import canonical_answer, lenient_answer, normalise_answer
 
 # Images are hashed into this many blocks, and the blocks are resampled. One image's questions still move together,
 # and memory does not grow with the number of images.

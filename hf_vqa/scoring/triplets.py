@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import CACHED_ANSWERS, canonical_answer
+from hf_vqa.text.normalisation import CACHED_ANSWERS, canonical_answer
 
 Triplets = Iterable[Sequence[str]]
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import normalise_answer, trim_answer
+from hf_vqa.text.normalisation import normalise_answer, trim_answer
 
 OFFICIAL_REFERENCES = 10
 VOTES_FOR_FULL_SCORE = 3

@@ -11,7 +11,7 @@ from safetensors.torch import save
 from torch import Tensor, nn
 
 from hf_vqa.errors import InputError, check_format_version
-from hf_vqa.outputs import atomic_file
+from hf_vqa.files.writing import atomic_file
 
 FORMAT_VERSION = 1
 

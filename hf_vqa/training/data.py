@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from hf_vqa.errors import InputError
+from hf_vqa.inference.features import NO_PHOTO, PHOTO_COLUMNS, PhotoFeatures, located_rows, store_for
 from hf_vqa.models.base import Corpus
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
-from hf_vqa.training.batches import EncodedRows
-from hf_vqa.training.features import NO_PHOTO, PHOTO_COLUMNS, PhotoFeatures, located_rows, store_for
+from hf_vqa.training.collation import EncodedRows
 from hf_vqa.training.plan import Plan
 from hf_vqa.training.sources import TrainingSource
 from hf_vqa.vision.text_anchors import has_text_tower, text_anchors

@@ -20,8 +20,8 @@ from torch import Tensor
 from tqdm import tqdm
 
 from hf_vqa.errors import InputError
+from hf_vqa.inference.batches import Order
 from hf_vqa.models.base import VqaModel
-from hf_vqa.training.batches import Order
 from hf_vqa.training.checkpoints import Progress, copy_of_weights, load_checkpoint, save_checkpoint
 from hf_vqa.training.data import TrainingSet
 from hf_vqa.training.recipe import Recipe, Stage

@@ -12,7 +12,7 @@ import xxhash
 
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError
-from hf_vqa.hashing import file_digest
+from hf_vqa.files.hashing import file_digest
 from hf_vqa.models import MODELS
 from hf_vqa.models.loading import load_model
 from hf_vqa.training.recipe import Recipe, make_recipe

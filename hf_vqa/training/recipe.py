@@ -11,7 +11,7 @@ import yaml
 from msgspec import Meta, Struct
 
 from hf_vqa.errors import InputError
-from hf_vqa.sources import open_text
+from hf_vqa.files.sources import open_text
 
 Count = Annotated[int, Meta(ge=1)]
 Positive = Annotated[float, Meta(gt=0)]

@@ -12,6 +12,7 @@ from accelerate import Accelerator
 
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError
+from hf_vqa.inference.answering import answer_rows
 from hf_vqa.models.base import Answer
 from hf_vqa.models.processing import Row
 from hf_vqa.models.scores import fit_calibration
@@ -20,7 +21,6 @@ from hf_vqa.scoring.summary import Summary, row_score
 from hf_vqa.training.accelerators import describe_hardware, make_accelerator, start_trackers
 from hf_vqa.training.card import describe_plan, model_card
 from hf_vqa.training.data import TrainingData
-from hf_vqa.training.inference import answer_rows
 from hf_vqa.training.loop import Loop
 from hf_vqa.training.plan import Plan, digest
 from hf_vqa.training.recipe import nest_settings

@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 
 from hf_vqa.data.destination import FILE_BROWSER_LITTER, refuse_to_delete
 from hf_vqa.errors import InputError
-from hf_vqa.outputs import atomic_folder, flush_to_disk, naming_full_disk, recover
-from hf_vqa.sources import read_json
+from hf_vqa.files.sources import read_json
+from hf_vqa.files.writing import atomic_folder, flush_to_disk, naming_full_disk, recover
 from hf_vqa.training.checkpoints import checkpoint_record
 
 RECORD = "training.json"

@@ -10,8 +10,8 @@ import msgspec
 from hf_vqa.data.derived import derive_questions, grounding_box
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError
+from hf_vqa.inference.features import located_rows
 from hf_vqa.knowledge.scene_graphs import SceneGraph
-from hf_vqa.training.features import located_rows
 
 
 class TrainingSource:

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from hf_vqa.errors import InputError
-from hf_vqa.hashing import file_digest
+from hf_vqa.files.hashing import file_digest
 
 _SETTLED_NANOSECONDS = 2 * 10**9  # a file this fresh could change again within its timestamp's resolution
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import xxhash
 
 from hf_vqa.errors import InputError
-from hf_vqa.hashing import file_digest
+from hf_vqa.files.hashing import file_digest
 
 DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
 PIXELS = "pixels"  # built-in colour and edge statistics, which need no download

@@ -17,7 +17,7 @@ from safetensors.torch import save
 from torch import Tensor
 
 from hf_vqa.errors import InputError, check_format_version
-from hf_vqa.outputs import atomic_file, recover
+from hf_vqa.files.writing import atomic_file, recover
 from hf_vqa.vision.spec import FeatureSpec
 
 FORMAT_VERSION = 1

@@ -50,7 +50,7 @@ def leftovers(folder):
 def start():
     """Starts a command in a process that is forked from one with the imports done."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["hf_vqa.training.run", "hf_vqa.training.prediction", "torch._dynamo"])
+    context.set_forkserver_preload(["hf_vqa.training.run", "hf_vqa.inference.prediction", "torch._dynamo"])
 
     def started(*arguments):
         process = context.Process(target=tiny.run_alone, args=arguments)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import canonical_answer
+from hf_vqa.text.normalisation import canonical_answer
 
 
 def load(tmp_path, content):

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import canonical_answer, lenient_answer, normalise_answer, trim_answer
 from hf_vqa.scoring.vqa import official_and_normalised, question_score, vote_score
+from hf_vqa.text.normalisation import canonical_answer, lenient_answer, normalise_answer, trim_answer
 
 TEXTS = st.text() | st.text("aA1 ,.-?'\n", max_size=12)
 NEAR_MISSES = st.sampled_from(["two", "2", "Two.", " two", "two\n", "a", "", "t-shirt", "t shirt"])

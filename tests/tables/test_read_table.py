@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hf_vqa.errors import InputError
-from hf_vqa.tables import read_table
+from hf_vqa.files.tables import read_table
 
 ROWS = [{"image": "a.jpg", "answer": "007"}, {"image": "b.jpg", "answer": "1.0"}, {"image": "c.jpg", "answer": "NA"}]
 CSV = "image,answer\na.jpg,007\nb.jpg,1.0\nc.jpg,NA\n"

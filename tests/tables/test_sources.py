@@ -4,7 +4,7 @@ import zipfile
 import pytest
 
 from hf_vqa.errors import InputError
-from hf_vqa.sources import find_files, json_items, json_pairs, read_json
+from hf_vqa.files.sources import find_files, json_items, json_pairs, read_json
 
 
 def test_files_are_found_and_read_however_they_are_packed(tmp_path):

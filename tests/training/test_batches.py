@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hf_vqa.training.batches import EncodedRows, Order
+from hf_vqa.inference.batches import Order
+from hf_vqa.training.collation import EncodedRows
 
 
 @given(st.lists(st.integers(-1, 5), min_size=1, max_size=40), st.integers(1, 6), st.integers(1, 9), st.booleans())

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.inference.answering import answer_rows
+from hf_vqa.inference.evaluation import photos_for
+from hf_vqa.inference.features import NO_PHOTO, located_rows
 from hf_vqa.models.loading import load_model
 from hf_vqa.training import loop
-from hf_vqa.training.evaluation import photos_for
-from hf_vqa.training.features import NO_PHOTO, located_rows
-from hf_vqa.training.inference import answer_rows
 from hf_vqa.vision.backbones import load_backbone
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.windows import WINDOW_BOXES

@@ -16,10 +16,10 @@ from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.data.builders.photos import Photos
 from hf_vqa.data.writing import Row
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.sources import Source, find_files, json_is_list, json_items, json_pairs, plain_name
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.scene_graphs import SceneGraph
-from hf_vqa.scoring.normalisation import canonical_answer
-from hf_vqa.sources import Source, find_files, json_is_list, json_items, json_pairs, plain_name
+from hf_vqa.text.normalisation import canonical_answer
 
 Record = TypeVar("Record", bound=msgspec.Struct)
 Value = TypeVar("Value")

@@ -20,8 +20,8 @@ from hf_vqa.data.builders.vqa import VqaCp, VqaV2
 from hf_vqa.data.schema import ROW_SCHEMA
 from hf_vqa.data.writing import FACT_SCHEMA, SCENE_GRAPH_SCHEMA, Row, complete_row
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import canonical_answer
-from hf_vqa.sources import ZipMember, list_files
+from hf_vqa.files.sources import ZipMember, list_files
+from hf_vqa.text.normalisation import canonical_answer
 
 _SIDE_TABLES = {"facts": FACT_SCHEMA, "scene_graphs": SCENE_GRAPH_SCHEMA}
 

@@ -9,7 +9,7 @@ import datasets
 
 from hf_vqa.data.builders.benchmark import Benchmark
 from hf_vqa.errors import InputError
-from hf_vqa.outputs import atomic_file
+from hf_vqa.files.writing import atomic_file
 
 
 def download(benchmark: type[Benchmark], manager: datasets.DownloadManager | None = None) -> Path:

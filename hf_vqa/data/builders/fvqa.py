@@ -13,11 +13,11 @@ from hf_vqa.data.manifest import split_name
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.writing import Row
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.sources import Source, open_text
+from hf_vqa.files.tables import read_table
 from hf_vqa.knowledge.facts import Fact, fvqa_fact, read_facts
 from hf_vqa.knowledge.layouts import query_for
-from hf_vqa.scoring.normalisation import lenient_answer
-from hf_vqa.sources import Source, open_text
-from hf_vqa.tables import read_table
+from hf_vqa.text.normalisation import lenient_answer
 
 logger = logging.getLogger(__name__)
 

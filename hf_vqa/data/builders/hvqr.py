@@ -13,10 +13,10 @@ from hf_vqa.data.builders.visual_genome import VisualGenome
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.writing import Row
 from hf_vqa.errors import Problems
+from hf_vqa.files.sources import read_json
 from hf_vqa.knowledge.facts import Fact, read_facts
 from hf_vqa.knowledge.layouts import derive_layout, derive_step_answers
 from hf_vqa.knowledge.scene_graphs import SceneGraph, read_scene_graphs
-from hf_vqa.sources import read_json
 
 logger = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from zlib import error as ZlibError
 from hf_vqa.data.manifest import MANIFEST_FILE, PHOTOS_FOLDER
 from hf_vqa.data.writing import Row
 from hf_vqa.errors import InputError
-from hf_vqa.sources import ZipMember, list_files
+from hf_vqa.files.sources import ZipMember, list_files
 
 logger = logging.getLogger(__name__)
 

@@ -11,9 +11,9 @@ from hf_vqa.data.builders.benchmark import Benchmark, drawn_split
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.writing import Row
 from hf_vqa.errors import InputError
+from hf_vqa.files.sources import Source, plain_name
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph, read_scene_graphs
-from hf_vqa.scoring.normalisation import canonical_answer
-from hf_vqa.sources import Source, plain_name
+from hf_vqa.text.normalisation import canonical_answer
 
 logger = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from hf_vqa.data.builders.benchmark import Benchmark, listed_records, unique_rec
 from hf_vqa.data.holdout import validation_photos
 from hf_vqa.data.writing import Row
 from hf_vqa.errors import InputError
-from hf_vqa.sources import Source
+from hf_vqa.files.sources import Source
 
 logger = logging.getLogger(__name__)
 

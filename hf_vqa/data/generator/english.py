@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 
 from hf_vqa.knowledge.entries import entity_key
-from hf_vqa.knowledge.verbs import VERB_OF_FORM
-from hf_vqa.scoring.plurals import singular
+from hf_vqa.text.plurals import singular
+from hf_vqa.text.verbs import VERB_OF_FORM
 
 
 def word_set(text: str) -> frozenset[str]:

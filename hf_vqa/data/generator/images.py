@@ -10,9 +10,9 @@ from random import Random
 
 from hf_vqa.data.generator.spool import Spool
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.sources import Source, plain_name
 from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.knowledge.scene_graphs import Relation, SceneGraph, find_scene_graph_files, read_scene_graphs
-from hf_vqa.sources import Source, plain_name
 
 logger = logging.getLogger(__name__)
 

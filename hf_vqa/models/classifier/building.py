@@ -14,7 +14,7 @@ from hf_vqa.errors import InputError
 from hf_vqa.models.base import Corpus
 from hf_vqa.models.classifier.configuration import ClassifierConfig
 from hf_vqa.models.vocabulary import count_words
-from hf_vqa.scoring.normalisation import canonical_answer
+from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.vision.spec import PIXELS, FeatureSpec
 from hf_vqa.vision.text_anchors import has_text_tower
 

@@ -3,8 +3,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
-from hf_vqa.scoring.normalisation import canonical_answer
 from hf_vqa.scoring.vqa import vote_score
+from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.text_anchors import text_anchors
 

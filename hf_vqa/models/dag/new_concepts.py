@@ -7,7 +7,7 @@ import torch
 
 from hf_vqa.concepts.label_space import YES_NO_GROUP, LabelSpace
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.normalisation import canonical_answer
+from hf_vqa.text.normalisation import canonical_answer
 
 SHARPNESS = 10  # of the softmax over a newcomer's cosines with its rivals
 

@@ -12,16 +12,16 @@ from tqdm import tqdm
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.table import read_questions
 from hf_vqa.errors import InputError
+from hf_vqa.files.writing import atomic_file
 from hf_vqa.hardware import processes
+from hf_vqa.inference.answering import answer_rows
+from hf_vqa.inference.evaluation import photos_for
+from hf_vqa.inference.features import PHOTO_COLUMNS, located_rows
 from hf_vqa.models.base import VqaModel
 from hf_vqa.models.processing import Row
 from hf_vqa.models.scores import above_threshold
-from hf_vqa.outputs import atomic_file
 from hf_vqa.scoring.official_files import expected_ids
 from hf_vqa.scoring.submissions import check_ids, write_submission
-from hf_vqa.training.evaluation import photos_for
-from hf_vqa.training.features import PHOTO_COLUMNS, located_rows
-from hf_vqa.training.inference import answer_rows
 
 Rows = Callable[[], Iterator[Row]]
 _OUR_OPENING = re.compile(  # of JSON Lines and of the two submissions, spaced as they are written here

@@ -9,11 +9,11 @@ import torch
 from accelerate.utils import gather_object
 
 from hf_vqa.hardware import processes
+from hf_vqa.inference.batches import Order
+from hf_vqa.inference.features import PhotoFeatures
 from hf_vqa.models.base import Answer, VqaModel
 from hf_vqa.models.processing import Row
 from hf_vqa.models.scores import calibrated
-from hf_vqa.training.batches import Order
-from hf_vqa.training.features import PhotoFeatures
 from hf_vqa.vision.regions import Regions
 
 CHUNK = 16_384  # rows regrouped by photo at a time

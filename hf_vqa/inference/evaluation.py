@@ -10,11 +10,11 @@ from tqdm import tqdm
 
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError
+from hf_vqa.inference.answering import answer_rows, over_batches
+from hf_vqa.inference.features import PHOTO_COLUMNS, PhotoFeatures, located_rows, store_for
 from hf_vqa.models.base import Answer, VqaModel
 from hf_vqa.models.processing import Row
 from hf_vqa.scoring.summary import Summary
-from hf_vqa.training.features import PHOTO_COLUMNS, PhotoFeatures, located_rows, store_for
-from hf_vqa.training.inference import answer_rows, over_batches
 
 
 def photos_for(model: VqaModel, rows: Iterable[Row], features: str | Path | None = None) -> PhotoFeatures:

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.sources import Source, json_is_list, json_items, open_binary, open_text, plain_name
+from hf_vqa.files.sources import Source, json_is_list, json_items, open_binary, open_text, plain_name
 
 Rows = Iterator[tuple[int, dict[str, Any]]]
 Lines = Iterator[tuple[int, list[str]]]

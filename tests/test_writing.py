@@ -5,7 +5,7 @@ import pytest
 from safetensors import SafetensorError
 
 from hf_vqa import InputError
-from hf_vqa.outputs import atomic_file, atomic_folder, recover
+from hf_vqa.files.writing import atomic_file, atomic_folder, recover
 
 
 def folder_with(path, text):

@@ -1,0 +1,1 @@
+"""Reading tables and sources, safe writing, and hashing."""

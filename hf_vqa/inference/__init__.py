@@ -1,0 +1,1 @@
+"""The one path from rows to answers, behind the pipeline, `ask`, `predict`, `evaluate` and the demo."""

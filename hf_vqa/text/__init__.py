@@ -1,0 +1,1 @@
+"""Normalising and inflecting words, for scoring, concepts, knowledge and models alike."""
