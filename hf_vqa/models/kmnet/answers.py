@@ -5,13 +5,13 @@ from operator import attrgetter
 
 from hf_vqa.knowledge.layouts import ASKED_PART, Query
 from hf_vqa.models.base import Answer
+from hf_vqa.models.kmnet.detections import Detections
 from hf_vqa.models.kmnet.routes import Route, Step
-from hf_vqa.models.kmnet.sight import Sight
 
 NO_ROUTE = -8.0  # the score of "none of these", which keeps a lone weak answer from looking certain
 
 
-def ranked_answers(routes: list[Route], top_k: int, sight: Sight) -> list[Answer]:
+def ranked_answers(routes: list[Route], top_k: int, detections: Detections) -> list[Answer]:
     """An answer's score sums over its routes, and its evidence is the best of them."""
     routes = sorted(routes, key=attrgetter("score"), reverse=True)
     question = routes[0].question
@@ -29,11 +29,11 @@ def ranked_answers(routes: list[Route], top_k: int, sight: Sight) -> list[Answer
         for step in best[key].steps:
             parts = dict(zip("arb", step.fact, strict=True))
             query = step.node.query(parts, query)
-            box = sight.box(question, step.shown) if step.shown else None
+            box = detections.box(question, step.shown) if step.shown else None
             steps.append(
                 {
                     "query": str(step.node.query(parts, None)),
-                    "answer": _wording(step, sight),
+                    "answer": _wording(step, detections),
                     "box": box,
                     "fact": [*step.fact],
                 }
@@ -66,8 +66,8 @@ def no_answer(layout: Query | None) -> Answer:
     }
 
 
-def _wording(step: Step, sight: Sight) -> str:
-    lexicon = sight.lexicon
-    if sight.config.answers_in_scene_words and step.answer == step.shown and lexicon.is_scene_thing(step.answer):
+def _wording(step: Step, detections: Detections) -> str:
+    lexicon = detections.lexicon
+    if detections.config.answers_in_scene_words and step.answer == step.shown and lexicon.is_scene_thing(step.answer):
         return lexicon.things.names[lexicon.things.ids[step.answer]]
     return step.fact[ASKED_PART[step.node.kind]]

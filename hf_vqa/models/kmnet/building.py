@@ -11,7 +11,7 @@ from hf_vqa.knowledge.entries import entity_key, relation_key, relation_words
 from hf_vqa.knowledge.facts import read_facts
 from hf_vqa.models.base import Corpus
 from hf_vqa.models.kmnet.configuration import KmNetConfig
-from hf_vqa.models.kmnet.processing import lesson_of
+from hf_vqa.models.kmnet.processing import gold_program
 from hf_vqa.models.kmnet.words import find_mention, split, stem
 from hf_vqa.models.vocabulary import word_tokenizer
 
@@ -35,12 +35,12 @@ def survey(corpus: Corpus, config: KmNetConfig) -> Survey:
         scene_things.update(thing.name for thing in graph.objects)
         scenes[graph.image_id] = sorted({entity_key(thing.name) for thing in graph.objects})
     for row in corpus.rows():
-        if not (lesson := lesson_of(row)):
+        if not (program := gold_program(row)):
             continue
         question = split(row["question"])
         words.update(question)
         named = set[int]()
-        for node, parts in lesson:
+        for node, parts in program:
             mentions = [bounds for end in node.open_ends if (bounds := find_mention(question, parts[end]))]
             named.update(at for start, end in mentions for at in range(start, end + 1))
             if node.source == "I":

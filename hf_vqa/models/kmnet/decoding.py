@@ -13,7 +13,7 @@ from hf_vqa.models.kmnet.estimator import Estimate, span_bounds
 from hf_vqa.models.kmnet.grammar import SHAPE_IDS, SHAPES, Node, Shape, uses_knowledge
 from hf_vqa.models.kmnet.lexicon import UNLISTED, Lexicon
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Mention, Plan, Reading, Task
+from hf_vqa.models.kmnet.plans import MARGIN, Mention, Parse, Plan, Task
 from hf_vqa.models.kmnet.words import TOKEN, stem
 
 KEPT_SHAPES, KEPT_SPANS, KEPT_RELATIONS = 3, 5, 8
@@ -21,7 +21,7 @@ STRAY_WEIGHT = 0.5  # of a word that is no part of the mention, and that questio
 REVERSAL_COST = 1.5
 SPELT_SCORE = -1.0  # the least that a relation gets for being spelt out
 _LOOK_UPS: list[Shape] = [(Node("ar", "K"),), (Node("rb", "K"),)]
-_NO_OBJECT = re.compile(  # matches from the word before a relation's last telling word, if its object is asked for
+_NO_OBJECT = re.compile(  # matches from the word before a relation's last content word, if its object is asked for
     r"\S+ \S+ ?(?:(?:of|to|for|in|on|at|by|with|from|than) ?)?(?:$|[?.,!]|here\b|in th\w+ (?:image|photo|picture))"
     r"|\S+ \S+ (?:is|are|was|do|does|has)\b|the \S+ of\b"
 )
@@ -30,11 +30,11 @@ _DESCRIPTION = re.compile(r"\bthe \w+ (?:(?:that|which) is )?(\w+(?: \w+){0,3})$
 Options = list[tuple[int, float]]  # one slot's numbers and scores, best first
 
 
-def read(questions: Sequence[str], estimate: Estimate, lexicon: Lexicon, memory: Memory) -> list[Reading]:
+def decode_parses(questions: Sequence[str], estimate: Estimate, lexicon: Lexicon, memory: Memory) -> list[Parse]:
     spans = _best(estimate.spans, KEPT_SPANS)
     in_scenes, in_facts = _best(estimate.relations["I"], 1), _best(estimate.relations["K"], KEPT_RELATIONS)
     return [
-        _Decoder(question, lexicon, memory).reading(shapes, spans[at], {"I": in_scenes[at], "K": in_facts[at]})
+        _Decoder(question, lexicon, memory).parse(shapes, spans[at], {"I": in_scenes[at], "K": in_facts[at]})
         for at, (question, shapes) in enumerate(zip(questions, estimate.shapes.tolist(), strict=True))
     ]
 
@@ -55,10 +55,10 @@ class _Decoder:
         self.lowered = [token[0].lower() for token in self.tokens]
         self.stemmed = [*map(stem, self.lowered)]
         self.words = frozenset([*self.lowered, *self.stemmed])
-        self.telling = sorted({*self.stemmed} - lexicon.frame_words - {""})
+        self.content_words = sorted({*self.stemmed} - lexicon.frame_words - {""})
         self.spelt = {key: how for layer in memory.layers for key, how in layer.relations_spelt(self.words).items()}
 
-    def reading(self, shapes: list[float], spans: list[Options], relations: dict[str, list[Options]]) -> Reading:
+    def parse(self, shapes: list[float], spans: list[Options], relations: dict[str, list[Options]]) -> Parse:
         mentions = [*map(self._mention, spans)]
         likely = self._likely_shapes(shapes, mentions)
         if likely[0][0] in _LOOK_UPS and (relation := self._locating_relation(mentions[0])):
@@ -76,7 +76,7 @@ class _Decoder:
                     options = {key: value for key, value in options.items() if key not in own}
                 tasks.append(Task(node, {end: next(slots) for end in node.open_ends}, options))
             plans.append(Plan(score, tasks))
-        return Reading(plans, False, self.words, self.spelt, bool(own))
+        return Parse(plans, False, self.words, self.spelt, bool(own))
 
     def _likely_shapes(self, scores: list[float], mentions: list[Mention]) -> list[tuple[Shape, float]]:
         # People's wording seldom tells which end of a fact they name, so each direction lends the other its score.
@@ -90,7 +90,7 @@ class _Decoder:
         known = self.lexicon.scene_relation_words.union(
             word for mention in named for word, weight in mention.weights.items() if weight > STRAY_WEIGHT / 2
         )
-        if uses_knowledge(best) or not known.issuperset(self.telling):
+        if uses_knowledge(best) or not known.issuperset(self.content_words):
             ranked = [option for option in ranked if uses_knowledge(option[0])]
         top = ranked[0][1]
         return [(shape, score - top) for shape, score in ranked[:KEPT_SHAPES] if score > top - MARGIN]
@@ -159,5 +159,5 @@ class _Decoder:
 
     def _whole(self, mention: Mention) -> Mention:
         """A lone look-up must account for the whole question."""
-        strays = {word: max(STRAY_WEIGHT, mention.weights.get(word, 0)) for word in self.telling}
+        strays = {word: max(STRAY_WEIGHT, mention.weights.get(word, 0)) for word in self.content_words}
         return mention._replace(weights=mention.weights | strays)

@@ -26,17 +26,17 @@ class WordEncoder(nn.Module):
     def forward(self, ids: Tensor) -> Tensor:
         """(questions, words), padded with 0, to (questions, words, hidden)."""
         if not self.training:
-            return self._read(ids)
+            return self._parse(ids)
         rows = torch.arange(len(ids), device=ids.device)[:, None]
         noisy, places = self._noisy(ids, rows)
         return (
-            self._read(noisy)
+            self._parse(noisy)
             .flatten(0, 1)
             .index_select(0, (rows * noisy.shape[1] + places).flatten())
             .unflatten(0, ids.shape)
         )
 
-    def _read(self, ids: Tensor) -> Tensor:
+    def _parse(self, ids: Tensor) -> Tensor:
         if ids.device.type != "cpu" or len(ids) <= CPU_ROWS:
             return self._read_rows(ids)
         lengths, order = (ids != 0).sum(1).sort()

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.facts import Fact
+from hf_vqa.models.kmnet.detections import Detections
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Layer, Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Mention, Reading, Task
-from hf_vqa.models.kmnet.sight import Sight
+from hf_vqa.models.kmnet.plans import MARGIN, Mention, Parse, Task
 from hf_vqa.models.kmnet.words import stems
 
 MISSED_COST = 6.0  # if the entity has none of the mention's words
@@ -54,12 +54,12 @@ class Link(NamedTuple):
 
 @dataclass
 class KnowledgeModule:
-    """Answers one question's queries. With no `sight`, everything counts as being in the photo."""
+    """Answers one question's queries. With no `detections`, everything counts as being in the photo."""
 
     memory: Memory
     lexicon: Lexicon
-    reading: Reading
-    sight: Sight | None = None
+    parse: Parse
+    detections: Detections | None = None
     question: int = 0
 
     def run(self, task: Task, before: str | None, is_last: bool) -> list[Match]:
@@ -74,14 +74,14 @@ class KnowledgeModule:
         spans = [(entity_key(text), score) for text, score in mention.spans.items() if text != mention.kind]
         links = [Link(score - self._missed(weights, stems(key)), key) for key, score in spans]
         matches = self._ends(task, links, may_be_unseen)
-        if self.reading.is_given or (not self.memory.added.named_by and any(x.score > CONVINCING for x in matches)):
+        if self.parse.is_given or (not self.memory.added.named_by and any(x.score > CONVINCING for x in matches)):
             return matches
         links = [*self._loose_links(weights), *self._shown_links(mention, weights)]
         return matches + self._ends(task, links, may_be_unseen)
 
     def _weights(self, task: Task, mention: Mention) -> dict[str, float]:
         """The stems that a fact's end should account for. A relation that is spelt out accounts for its own."""
-        relation = self.reading.spelt.get(next(iter(task.relations), ""), frozenset())
+        relation = self.parse.spelt.get(next(iter(task.relations), ""), frozenset())
         others = relation | stems(mention.kind or "")
         return {word: weight for word, weight in mention.weights.items() if word not in others}
 
@@ -93,12 +93,12 @@ class KnowledgeModule:
     def _loose_links(self, weights: dict[str, float]) -> list[Link]:
         """Entities that share words with the mention."""
         scores: dict[frozenset[str], float] = {}
-        telling = [word for word, weight in weights.items() if weight > 0.1]
+        content_words = [word for word, weight in weights.items() if weight > 0.1]
         for layer in self.memory.layers:
-            sharing = [entity for word in telling for entity in layer.containing.get(word, ())]
-            for entity in [frozenset(telling), *sharing] if telling else []:
+            sharing = [entity for word in content_words for entity in layer.containing.get(word, ())]
+            for entity in [frozenset(content_words), *sharing] if content_words else []:
                 if entity not in scores:
-                    extra = len(entity - self.reading.words) / len(entity)
+                    extra = len(entity - self.parse.words) / len(entity)
                     scores[entity] = -LOOSE_COST - self._missed(weights, entity) - EXTRA_COST * extra
         return [
             Link(score, key)
@@ -108,7 +108,7 @@ class KnowledgeModule:
 
     def _shown_links(self, mention: Mention, weights: dict[str, float]) -> list[Link]:
         """Things in the photo, if the question may leave its entity unnamed."""
-        if self.sight is None or mention.unnamed == -math.inf:
+        if self.detections is None or mention.unnamed == -math.inf:
             return []
         score = mention.unnamed - UNNAMED_COST - self._missed(weights, frozenset())
         of_kind = set[str]()
@@ -116,7 +116,7 @@ class KnowledgeModule:
             of_kind = {entity_key(mention.kind)}.union(
                 *(layer.base.query("rb", "IsA", mention.kind) for layer in self.memory.layers)
             )
-        things = self.sight.meant(self.question, of_kind & self.lexicon.things.ids.keys())
+        things = self.detections.meant(self.question, of_kind & self.lexicon.things.ids.keys())
         return [Link(score + meant, key, True) for meant, key in things]
 
     def _ends(self, task: Task, links: list[Link], may_be_unseen: bool) -> list[Match]:
@@ -147,10 +147,10 @@ class KnowledgeModule:
 
     def _look_ups(self, task: Task, links: list[Link]) -> Iterator[tuple[float, Link, Layer, Mapping[str, Fact]]]:
         """Each entity's facts, a relation at a time, with the score of their wording."""
-        other = -math.inf if self.reading.is_given or self.reading.has_own_relation else OTHER_RELATION
+        other = -math.inf if self.parse.is_given or self.parse.has_own_relation else OTHER_RELATION
         names = (next(iter(mention.spans), "") for mention in task.mentions.values())
         is_familiar = any(self.lexicon.is_scene_thing(entity_key(name)) for name in names)
-        is_about_it = self.reading.has_own_relation or self.reading.plans[0].tasks[0].node.kind == "ar"
+        is_about_it = self.parse.has_own_relation or self.parse.plans[0].tasks[0].node.kind == "ar"
         least = CONVINCING if is_familiar and is_about_it else LEAST_WORDING
         for link in links:
             overridden = set()
@@ -163,23 +163,23 @@ class KnowledgeModule:
                             overridden.add(relation)
 
     def _least_seen(self, layer: Layer) -> float:
-        return LEAST_SEEN if layer.is_added or self.sight is None else self.sight.config.least_presence
+        return LEAST_SEEN if layer.is_added or self.detections is None else self.detections.config.least_presence
 
     def _listed(self, ends: Mapping[str, Fact]) -> list[tuple[float, str]]:
         """The clearest of the ends that have anchors."""
         keys = self.memory.among(ends, self.lexicon.things.ids)
-        return (self.sight.scores(self.question, keys) if self.sight else [(0.0, key) for key in sorted(keys)])[
-            :KEPT_ENDS
-        ]
+        return (
+            self.detections.scores(self.question, keys) if self.detections else [(0.0, key) for key in sorted(keys)]
+        )[:KEPT_ENDS]
 
     def _looked_for(self, matches: list[Match], to_beat: float) -> list[Match]:
         """Adds the photo's say to the few best matches whose answers have no anchors yet."""
         hopeful = sorted((match for match in matches if match.score > to_beat), key=itemgetter(0), reverse=True)
         keys = list(dict.fromkeys(match.answer for match in hopeful))[:NEW_THINGS]
-        if not keys or self.sight is None:
+        if not keys or self.detections is None:
             return hopeful
-        seen = dict(zip(keys, self.sight.score_new(self.question, keys), strict=True))
-        least = LEAST_SEEN - self.sight.config.novelty_cost
+        seen = dict(zip(keys, self.detections.score_new(self.question, keys), strict=True))
+        least = LEAST_SEEN - self.detections.config.novelty_cost
         shown = (match for match in hopeful if seen.get(match.answer, least) > least)
         return [match._replace(score=match.score + seen[match.answer]) for match in shown]
 

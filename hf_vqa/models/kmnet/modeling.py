@@ -18,17 +18,17 @@ from hf_vqa.models.base import Answer, Corpus, VqaModel
 from hf_vqa.models.kmnet.answers import no_answer, ranked_answers
 from hf_vqa.models.kmnet.building import Survey, question_tokenizer, survey
 from hf_vqa.models.kmnet.configuration import LISTS, KmNetConfig
-from hf_vqa.models.kmnet.decoding import read
+from hf_vqa.models.kmnet.decoding import decode_parses
+from hf_vqa.models.kmnet.detections import Detections
 from hf_vqa.models.kmnet.estimator import IGNORED, Estimate, QueryEstimator
 from hf_vqa.models.kmnet.grammar import entry_keys
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FILES, Facts, Layer, Memory
 from hf_vqa.models.kmnet.parsing import best_layout
-from hf_vqa.models.kmnet.plans import Reading, given_reading
+from hf_vqa.models.kmnet.plans import Parse, given_parse
 from hf_vqa.models.kmnet.processing import KmNetProcessor
 from hf_vqa.models.kmnet.routes import Router
 from hf_vqa.models.kmnet.scope import calls_for_knowledge
-from hf_vqa.models.kmnet.sight import Sight
 from hf_vqa.models.kmnet.visual import EntryAttention, View, VisualModule, VisualQueries
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
 from hf_vqa.models.processing import Row, checked_question
@@ -132,32 +132,34 @@ class KmNetModel(VqaModel):
     def _answer(
         self, estimate: Estimate, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int
     ) -> list[list[Answer]]:
-        readings = read([row["question"] for row in rows], estimate, self.lexicon, self.memory)
-        readings = [
-            given_reading(parse_layout(row["layout"])) if row.get("layout") else reading
-            for row, reading in zip(rows, readings, strict=True)
+        parses = decode_parses([row["question"] for row in rows], estimate, self.lexicon, self.memory)
+        parses = [
+            given_parse(parse_layout(row["layout"])) if row.get("layout") else parse
+            for row, parse in zip(rows, parses, strict=True)
         ]
-        sight = Sight(self.entry_attention, regions, photo_index, estimate.summary, self.lexicon, self.config)
-        found = Router(self.visual, sight, self.memory, top_k).run(readings)
+        detections = Detections(
+            self.entry_attention, regions, photo_index, estimate.summary, self.lexicon, self.config
+        )
+        found = Router(self.visual, detections, self.memory, top_k).run(parses)
         return [
-            ranked_answers(routes, top_k, sight)
+            ranked_answers(routes, top_k, detections)
             if routes
-            else [no_answer(best_layout(reading, self.lexicon, self.memory) if reading.plans else None)]
-            for routes, reading in zip(found, readings, strict=True)
+            else [no_answer(best_layout(parse, self.lexicon, self.memory) if parse.plans else None)]
+            for routes, parse in zip(found, parses, strict=True)
         ]
 
     @torch.no_grad()
-    def _read(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[Reading]:
-        return read(questions, self.estimator(processor.input_ids(questions)), self.lexicon, self.memory)
+    def _parse(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[Parse]:
+        return decode_parses(questions, self.estimator(processor.input_ids(questions)), self.lexicon, self.memory)
 
     def parse(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[Query]:
         """The query estimator's layouts, from the words alone."""
-        return [best_layout(reading, self.lexicon, self.memory) for reading in self._read(processor, questions)]
+        return [best_layout(parse, self.lexicon, self.memory) for parse in self._parse(processor, questions)]
 
     def knows_about(self, processor: KmNetProcessor, question: str) -> bool:
         """Whether the question calls for knowledge, of a kind that this model has. It needs no photo."""
-        (reading,) = self._read(processor, [checked_question(question)])
-        return calls_for_knowledge(question, reading, self.lexicon, self.memory)
+        (parse,) = self._parse(processor, [checked_question(question)])
+        return calls_for_knowledge(question, parse, self.lexicon, self.memory)
 
     def diagnose(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row]

@@ -6,12 +6,12 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.layouts import Query
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Plan, Reading, Task
+from hf_vqa.models.kmnet.plans import MARGIN, Parse, Plan, Task
 
 _UNNAMED = "?"
 
 
-def best_layout(reading: Reading, lexicon: Lexicon, memory: Memory) -> Query:
+def best_layout(parse: Parse, lexicon: Lexicon, memory: Memory) -> Query:
     """Prefers spans that name a thing of the scenes, or an entity that has the right sort of fact."""
 
     def is_linked(task: Task, text: str, relation: str) -> bool:
@@ -37,7 +37,7 @@ def best_layout(reading: Reading, lexicon: Lexicon, memory: Memory) -> Query:
             queries.append(task.node.query(parts, queries[-1] if queries else None))
         return total, queries[-1]
 
-    return max(map(settled, reading.plans), key=itemgetter(0))[1]
+    return max(map(settled, parse.plans), key=itemgetter(0))[1]
 
 
 def _relation_name(task: Task, key: str, lexicon: Lexicon, memory: Memory) -> str:

@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 
 
 @dataclass
-class Reading:
+class Parse:
     """A question's plans, best first."""
 
     plans: list[Plan]
@@ -47,7 +47,7 @@ class Reading:
     has_own_relation: bool = False  # whether one of those comes from the user, and is news to the estimator
 
 
-def given_reading(layout: Query) -> Reading:
+def given_parse(layout: Query) -> Parse:
     tasks = [
         Task(
             node,
@@ -56,4 +56,4 @@ def given_reading(layout: Query) -> Reading:
         )
         for node, parts in unchain(layout) or ()
     ]
-    return Reading([Plan(0.0, tasks)] if tasks else [], is_given=True)
+    return Parse([Plan(0.0, tasks)] if tasks else [], is_given=True)

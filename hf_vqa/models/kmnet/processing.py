@@ -10,10 +10,10 @@ from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.words import find_mention, split
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
 
-Lesson = list[tuple[Node, dict[str, str]]]  # each query with the parts of its triplet, innermost first
+GoldProgram = list[tuple[Node, dict[str, str]]]  # each query with its triplet's parts, innermost first
 
 
-def lesson_of(row: Row) -> Lesson:
+def gold_program(row: Row) -> GoldProgram:
     """What a training row teaches. Empty if it has no layout that the estimator can give, or no step answers."""
     chain = unchain(parse_layout(row["layout"])) if row.get("layout") else None
     answers = row.get("step_answers") or ()
@@ -65,15 +65,15 @@ class KmNetProcessor(VqaProcessor):
         return self.pad({"input_ids": [self._ids(split(question)) for question in questions]})["input_ids"]
 
     def encode_for_training(self, rows: Sequence[Row]) -> Columns:
-        words, lessons = [split(row["question"]) for row in rows], [*map(lesson_of, rows)]
+        words, programs = [split(row["question"]) for row in rows], [*map(gold_program, rows)]
         ids = self._lexicon.things.ids
         seen = [row.get("has_photo", True) for row in rows]
         return {
             "input_ids": [*map(self._ids, words)],
-            "labels": [*map(self._labels, words, lessons)],
-            "referents": [*map(self._referent, words, lessons)],
+            "labels": [*map(self._labels, words, programs)],
+            "referents": [*map(self._referent, words, programs)],
             "visual_steps": [
-                self._visual_steps(lesson) if has else [] for lesson, has in zip(lessons, seen, strict=True)
+                self._visual_steps(program) if has else [] for program, has in zip(programs, seen, strict=True)
             ],
             "shown_things": [
                 [ids[key] for key in self._scenes.get(row.get("image_id", ""), ())] if has else []
@@ -88,14 +88,14 @@ class KmNetProcessor(VqaProcessor):
     def _ids(self, words: list[str]) -> list[int]:
         return [self._vocabulary.get(word, 1) for word in words] or [1]
 
-    def _labels(self, words: list[str], lesson: Lesson) -> list[int]:
+    def _labels(self, words: list[str], program: GoldProgram) -> list[int]:
         """In the order that `Estimate.loss` takes."""
-        spans = [self._span(words, parts[end], node) for node, parts in lesson for end in node.open_ends]
+        spans = [self._span(words, parts[end], node) for node, parts in program for end in node.open_ends]
         relations = {source: [IGNORED] * SLOTS for source in SOURCES}
-        for slot, (node, parts) in enumerate(lesson):
+        for slot, (node, parts) in enumerate(program):
             if "r" in node.kind:
                 relations[node.source][slot] = self._relation(parts, node.source)
-        shape = SHAPE_IDS.get(tuple(node for node, _ in lesson), IGNORED)
+        shape = SHAPE_IDS.get(tuple(node for node, _ in program), IGNORED)
         return [shape, *spans, *[IGNORED] * (SLOTS - len(spans)), *relations["I"], *relations["K"]]
 
     def _span(self, words: list[str], entity: str, node: Node) -> int:
@@ -104,20 +104,20 @@ class KmNetProcessor(VqaProcessor):
         # "What is this used for?" leaves its entity to the photo. Any other missing entity is paraphrased.
         return 0 if node.kind == "ar" or entity_key(entity) in self._lexicon.things.ids else IGNORED
 
-    def _referent(self, words: list[str], lesson: Lesson) -> list[int]:
+    def _referent(self, words: list[str], program: GoldProgram) -> list[int]:
         """The thing that a question means without naming it, if there is one."""
-        entities = [parts[end] for node, parts in lesson for end in node.open_ends]
+        entities = [parts[end] for node, parts in program for end in node.open_ends]
         unnamed = (entity_key(entity) for entity in entities if not find_mention(words, entity))
         return [self._lexicon.things.ids.get(key, IGNORED) for key in unnamed][:1]
 
     def _relation(self, parts: dict[str, str], source: str) -> int:
         return self._lexicon.relations[source].ids.get(relation_key(parts["r"]), 0)
 
-    def _visual_steps(self, lesson: Lesson) -> list[int]:
+    def _visual_steps(self, program: GoldProgram) -> list[int]:
         """Five numbers for each query on the photo: its kind, whether it is the last, and its triplet."""
         ids, numbers = self._lexicon.things.ids, []
-        for step, (node, parts) in enumerate(lesson, 1):
+        for step, (node, parts) in enumerate(program, 1):
             if node.source == "I":
                 triplet = ids[entity_key(parts["a"])], self._relation(parts, "I"), ids[entity_key(parts["b"])]
-                numbers += [KINDS.index(node.kind), step == len(lesson), *triplet]
+                numbers += [KINDS.index(node.kind), step == len(program), *triplet]
         return numbers

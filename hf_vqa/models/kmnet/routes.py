@@ -11,11 +11,11 @@ import numpy as np
 from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.layouts import ASKED_PART, KINDS
+from hf_vqa.models.kmnet.detections import Detections
 from hf_vqa.models.kmnet.grammar import Node
 from hf_vqa.models.kmnet.knowledge import ADDED_BONUS, KnowledgeModule, Match
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Mention, Reading, Task
-from hf_vqa.models.kmnet.sight import Sight
+from hf_vqa.models.kmnet.plans import MARGIN, Mention, Parse, Task
 from hf_vqa.models.kmnet.visual import VisualModule, VisualQueries
 
 BEAM = {"I": 3, "K": 8}  # middle entities kept, by the source of the next query; a look-up is the cheaper
@@ -49,20 +49,20 @@ class Route(NamedTuple):
 @dataclass
 class Router:
     visual: VisualModule
-    sight: Sight
+    detections: Detections
     memory: Memory
     top_k: int
 
-    def run(self, readings: Sequence[Reading]) -> list[list[Route]]:
+    def run(self, parses: Sequence[Parse]) -> list[list[Route]]:
         """Each question's finished routes."""
-        finished: list[list[Route]] = [[] for _ in readings]
-        routes = [Route(plan.score, at, plan.tasks) for at, reading in enumerate(readings) for plan in reading.plans]
+        finished: list[list[Route]] = [[] for _ in parses]
+        routes = [Route(plan.score, at, plan.tasks) for at, parse in enumerate(parses) for plan in parse.plans]
         while routes:
             forks = self._look([route for route in routes if route.task.node.source == "I"])
             reached: dict[int, float] = {}  # each question's best score so far at this depth
             for route in routes:
                 if route.task.node.source == "K" and route.score > reached.get(route.question, -np.inf) - MARGIN / 4:
-                    forks.append(fork := self._recall(route, readings[route.question]))
+                    forks.append(fork := self._recall(route, parses[route.question]))
                     if fork and route.is_at_last_task:
                         reached[route.question] = max(
                             fork[0].score - ADDED_BONUS * bool(self.memory.added.named_by),
@@ -78,9 +78,9 @@ class Router:
                     routes += [route for route in best if source == "K" or route.score > best[0].score - MARGIN / 2]
         return finished
 
-    def _recall(self, route: Route, reading: Reading) -> list[Route]:
+    def _recall(self, route: Route, parse: Parse) -> list[Route]:
         """The best fact for each answer, best first."""
-        module = KnowledgeModule(self.memory, self.sight.lexicon, reading, self.sight, route.question)
+        module = KnowledgeModule(self.memory, self.detections.lexicon, parse, self.detections, route.question)
         matches = module.run(route.task, route.steps[-1].answer if route.steps else None, route.is_at_last_task)
         best: dict[str, Match] = {}
         for match in sorted(matches, key=attrgetter("score"), reverse=True):
@@ -89,7 +89,7 @@ class Router:
 
     def _look(self, routes: list[Route]) -> list[list[Route]]:
         """Runs the visual module once for all these routes."""
-        lexicon = self.sight.lexicon
+        lexicon = self.detections.lexicon
         things, relations = lexicon.things, lexicon.relations["I"]
         if not routes or lexicon.scene_size == 1:
             return []
@@ -100,11 +100,11 @@ class Router:
             for route in routes
         ]
         queries = VisualQueries(*np.array(rows).T)
-        embeddings, maps = self.sight.entries(queries.question.repeat(2), keys)
+        embeddings, maps = self.detections.entries(queries.question.repeat(2), keys)
         outputs = self.visual(
-            self.sight.view,
-            self.sight.summary,
-            self.sight.photo_index,
+            self.detections.view,
+            self.detections.summary,
+            self.detections.photo_index,
             queries,
             *(x.unflatten(0, (-1, 2)) for x in (embeddings, maps)),
         )
@@ -131,7 +131,7 @@ class Router:
         return forks
 
     def _relation(self, route: Route) -> int:
-        return self.sight.lexicon.relations["I"].ids.get(next(iter(route.task.relations), ""), 0)
+        return self.detections.lexicon.relations["I"].ids.get(next(iter(route.task.relations), ""), 0)
 
     def _entries(self, route: Route) -> tuple[float, dict[str, str]]:
         """The names of a visual query's entities, and the score of having picked them."""
@@ -144,16 +144,16 @@ class Router:
         return relation + sum(score for score, _ in linked.values()), parts
 
     def _link(self, mention: Mention, question: int) -> tuple[float, str]:
-        lexicon = self.sight.lexicon
+        lexicon = self.detections.lexicon
         options = [
             (score - MARGIN * (not lexicon.is_scene_thing(entity_key(text))), text)
             for text, score in mention.spans.items()
         ]
         if not options:
-            options = [(mention.unnamed - MARGIN, self.sight.meant(question)[0][1])]
+            options = [(mention.unnamed - MARGIN, self.detections.meant(question)[0][1])]
         score, text = max(options)
         return score, self._name(text)
 
     def _name(self, text: str) -> str:
-        things = self.sight.lexicon.things
+        things = self.detections.lexicon.things
         return things.names[things.ids.get(entity_key(text), 0)] or text

@@ -10,7 +10,7 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.models.kmnet.knowledge import CONVINCING, KnowledgeModule
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import Reading, Task
+from hf_vqa.models.kmnet.plans import Parse, Task
 
 _YES_NO_OR_COUNT = re.compile(
     r"\W*(?:is|are|was|were|does|did|do(?! you know)|has|have|can(?! you (?:tell|name))|could|would|will|should"
@@ -27,15 +27,13 @@ _GENERAL = re.compile(
 _PICKS_OUT = re.compile(r"\b(?:which|what) (?:\w+ ){0,3}(?:here|in (?:this|the) (?:image|photo|picture))\b ?\w")
 
 
-def calls_for_knowledge(question: str, reading: Reading, lexicon: Lexicon, memory: Memory) -> bool:
+def calls_for_knowledge(question: str, parse: Parse, lexicon: Lexicon, memory: Memory) -> bool:
     text = " ".join(question.lower().split())
     if _YES_NO_OR_COUNT.match(text):
         return False
-    module = KnowledgeModule(memory, lexicon, reading)
-    is_general = bool(_GENERAL.search(text)) or reading.has_own_relation
-    tasks = [
-        task for plan in reading.plans[: 2 if is_general else 1] for task in plan.tasks if task.node.source == "K"
-    ]
+    module = KnowledgeModule(memory, lexicon, parse)
+    is_general = bool(_GENERAL.search(text)) or parse.has_own_relation
+    tasks = [task for plan in parse.plans[: 2 if is_general else 1] for task in plan.tasks if task.node.source == "K"]
     if is_general:
         return any(_has_facts(task, module) for task in tasks)
     # With no word that generalises, only "Which animal here has a long neck?" and its like ask for a fact.

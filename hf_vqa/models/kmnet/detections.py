@@ -20,7 +20,7 @@ KIND_BONUS = 3.0
 MEANT_THINGS = 8
 
 
-class Sight:
+class Detections:
     """Things are given by key, and a photo by a question about it. Scores are log-probabilities of being shown."""
 
     def __init__(
