@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 import hf_vqa
+from hf_vqa.data.drawn import draw_world
 from hf_vqa.models import base
 from hf_vqa.training import checkpoints
 from hf_vqa.vision import store
@@ -21,6 +22,23 @@ FOLDER = tiny.ROOT / "tests" / "stored_formats"
 DATA = FOLDER / "training_data"
 PHOTO = DATA / "photos" / "images" / "drawn_00000.png"
 QUESTIONS = ["What color is the circle?", "Is there a cross?", "How many giraffes are there?"]
+KMNET_QUESTIONS = [
+    "What is the circle used for?",
+    "What is above the cross?",
+    "What is the thing above the cross used for?",
+    "What is the cross afraid of?",
+    "What does the circle carry?",
+    "Which thing here is carrying a knife?",
+    "What is the circle sold with?",
+]
+# Plurals, verb forms and synonyms decide a fact's key. The last two are easily spoilt in a CSV file.
+ADDED_FACTS = [
+    ("crosses", "afraid of", "mice"),
+    ("a circle", "carries", "knives"),
+    ("circle", "sold with", "bikes"),
+    ("triangle", "called", 'the "café" sign, in red'),
+    ("square", "equals", "=2 triangles"),
+]
 MODELS = ["dag", "bottom-up", "mac", "question-only"]
 STORE, CHECKPOINT = FOLDER / f"store_v{store.FORMAT_VERSION}", FOLDER / f"checkpoint_v{checkpoints.FORMAT_VERSION}"
 NARROW = {"hidden_size": 8, "word_size": 4, "epochs": 3, "batch_size": 8, "learning_rate": 0.02}
@@ -38,6 +56,26 @@ def answers_of(model):
     return hf_vqa.pipeline(model, device="cpu")(PHOTO, QUESTIONS, top_k=2)
 
 
+def kmnet_contents(folder):
+    """What a KM-net answers, and the words and facts that it holds."""
+    vqa = hf_vqa.pipeline(folder, device="cpu")
+    return {
+        "answers": vqa(PHOTO, KMNET_QUESTIONS, top_k=2),
+        "vocabulary": dict(sorted(vqa.processor.tokenizer.get_vocab().items())),
+        "facts": [list(fact) for fact in vqa.model.facts],
+    }
+
+
+def write_kmnet(folder, scratch):
+    drawn = draw_world(scratch / "drawn", 150)
+    inputs = "--scene-graphs", drawn / "sceneGraphs.json", "--facts", drawn / "facts.csv", "--images", drawn / "images"
+    assert tiny.run("generate", *inputs, "--per-image", 8, "--out", scratch / "data") == 0
+    sizes = {"hidden_size": 16, "word_size": 8, "encoder_layers": 1, "dropout": 0, "learning_rate": 0.02}
+    trained = tiny.train(scratch / "data", scratch / "kmnet", model="kmnet", epochs=15, **sizes)
+    hf_vqa.pipeline(trained, device="cpu").with_facts(ADDED_FACTS).save_pretrained(folder)
+    (folder / "expected.json").write_text(json.dumps(kmnet_contents(folder), indent=1) + "\n")
+
+
 def write_missing(scratch):
     if not DATA.exists():
         assert tiny.run("prepare", "drawn", "--photos", 4, "--out", DATA) == 0
@@ -47,6 +85,8 @@ def write_missing(scratch):
         if not (model := model_sample(name)).exists():
             tiny.train(DATA, model, model=name, **NARROW_DAG if name == "dag" else NARROW)
             (model / "expected.json").write_text(json.dumps(answers_of(model), indent=1) + "\n")
+    if not model_sample("kmnet").exists():
+        write_kmnet(model_sample("kmnet"), scratch)
     if not CHECKPOINT.exists():
         tiny.train_until_interrupted(pytest.MonkeyPatch(), 3, DATA, scratch / "model", **RESUMED)
         shutil.copytree(scratch / "model.unfinished", CHECKPOINT)

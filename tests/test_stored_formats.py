@@ -7,11 +7,24 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
+import hf_vqa
 from hf_vqa.training.checkpoints import checkpoint_record
 from hf_vqa.vision.extraction import View, extract, open_store
 from hf_vqa.vision.store import FeatureStore
 from tests import tiny
-from tests.stored_samples import CHECKPOINT, DATA, FOLDER, MODELS, PHOTO, RESUMED, STORE, answers_of, model_sample
+from tests.stored_samples import (
+    ADDED_FACTS,
+    CHECKPOINT,
+    DATA,
+    FOLDER,
+    MODELS,
+    PHOTO,
+    RESUMED,
+    STORE,
+    answers_of,
+    kmnet_contents,
+    model_sample,
+)
 
 
 def every_version(name):
@@ -19,7 +32,7 @@ def every_version(name):
 
 
 def test_every_current_format_has_a_sample():
-    assert all(folder.is_dir() for folder in [STORE, CHECKPOINT, *map(model_sample, MODELS)])
+    assert all(folder.is_dir() for folder in [STORE, CHECKPOINT, *map(model_sample, [*MODELS, "kmnet"])])
 
 
 @pytest.mark.parametrize("folder", every_version("store"), ids=lambda folder: folder.name)
@@ -33,6 +46,20 @@ def test_a_stored_photo_is_found_and_has_the_features_that_it_would_get_today(fo
 @pytest.mark.parametrize("folder", [one for name in MODELS for one in every_version(name)], ids=lambda one: one.name)
 def test_a_stored_model_gives_its_answers(folder):
     assert answers_of(folder) == tiny.nearly(json.loads((folder / "expected.json").read_text()), 1e-3)
+
+
+@pytest.mark.parametrize("folder", every_version("kmnet"), ids=lambda folder: folder.name)
+def test_a_stored_kmnet_gives_its_answers_and_keeps_its_words_and_facts(folder):
+    contents = kmnet_contents(folder)
+    assert contents == tiny.nearly(json.loads((folder / "expected.json").read_text()), 1e-3)
+    added, shipped = contents["facts"][: len(ADDED_FACTS)], contents["facts"][len(ADDED_FACTS) :]
+    assert sorted(map(tuple, added)) == sorted(ADDED_FACTS) and ["circle", "HasProperty", "round"] in shipped
+
+
+@pytest.mark.parametrize("folder", every_version("kmnet"), ids=lambda folder: folder.name)
+def test_a_stored_kmnet_opens_with_every_weight(folder):
+    loaded = hf_vqa.pipeline(folder, device="cpu").model.state_dict()
+    torch.testing.assert_close(dict(loaded), tiny.weights_of(folder), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize("folder", every_version("checkpoint"), ids=lambda folder: folder.name)
