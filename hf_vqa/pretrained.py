@@ -1,13 +1,71 @@
-"""Loading and saving through transformers, with none of its chatter."""
+"""Loading and saving through transformers: with none of its chatter, once, and one thread at a time."""
 
-from collections.abc import Iterator
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
+from functools import wraps
+from threading import Lock, RLock
+from typing import Any, Generic, TypeVar, cast
 
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from transformers.utils import logging
 
 from hf_vqa.errors import InputError
+
+Key, Value = TypeVar("Key", bound=Hashable), TypeVar("Value")
+Loader = TypeVar("Loader", bound=Callable[..., Any])
+# While it loads, transformers changes torch's default dtype and initialisers for the whole process.
+_loading_lock = RLock()
+
+
+class Recent(Generic[Key, Value]):
+    """The values used last, for any number of threads.
+
+    Example:
+        recent = Recent(256)
+        recent["cat.jpg"] = features
+    """
+
+    def __init__(self, size: int) -> None:
+        self.size, self._lock = size, Lock()
+        self._values: OrderedDict[Key, Value] = OrderedDict()
+
+    def get(self, key: Key) -> Value | None:
+        with self._lock:
+            if key in self._values:
+                self._values.move_to_end(key)
+            return self._values.get(key)
+
+    def __setitem__(self, key: Key, value: Value) -> None:
+        with self._lock:
+            self._values[key] = value
+            while len(self._values) > self.size:
+                self._values.popitem(last=False)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._values.clear()
+
+
+def loaded_once(size: int) -> Callable[[Loader], Loader]:
+    """Like `lru_cache`, but threads that miss together wait for one call in place of each making its own."""
+
+    def decorate(load: Loader) -> Loader:
+        loaded: Recent[tuple, Any] = Recent(size)
+
+        @wraps(load)
+        def shared(*arguments: Hashable) -> Any:
+            if (value := loaded.get(arguments)) is None:
+                with _loading_lock:
+                    if (value := loaded.get(arguments)) is None:
+                        value = loaded[arguments] = load(*arguments)
+            return value
+
+        shared.cache_clear = loaded.clear  # type: ignore[attr-defined]
+        return cast(Loader, shared)
+
+    return decorate
 
 
 @contextmanager
@@ -27,7 +85,7 @@ def quietly() -> Iterator[None]:
 def loading(name: str) -> Iterator[None]:
     """Turns a failure to load into one message."""
     try:
-        with quietly():
+        with _loading_lock, quietly():
             yield
     except InputError:
         raise

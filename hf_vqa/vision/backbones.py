@@ -1,22 +1,32 @@
 """Frozen backbones: one pass over a photo, then a cheap pooling for each region."""
 
 import math
-from functools import lru_cache
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModel, ImageProcessingMixin, PreTrainedModel
 
 from hf_vqa.errors import InputError
 from hf_vqa.hardware import fast_dtype
-from hf_vqa.pretrained import loading
+from hf_vqa.pretrained import loaded_once, loading
+from hf_vqa.vision.blip import encode_patches, load_blip
 from hf_vqa.vision.spec import PIXELS, FeatureSpec
-from hf_vqa.vision.windows import patch_coverage
+from hf_vqa.vision.windows import WINDOW_BOXES, patch_coverage, tiles
 
 
 class Backbone(nn.Module):
+    """A frozen image encoder. It alone knows a photo's size and regions.
+
+    Example:
+        backbone = load_backbone(FeatureSpec.for_backbone("pixels"), torch.device("cpu"))
+        features = backbone(pixels, backbone.boxes[None])
+    """
+
     side = 224  # of the square that a photo is squashed to
+    resampling = Image.Resampling.BICUBIC
+    boxes = WINDOW_BOXES  # (regions, 4) of a photo for which no box is given
 
     @staticmethod
     def batch_size(device: torch.device) -> int:
@@ -66,9 +76,14 @@ class HubBackbone(Backbone):
         self.network = network
         self.mean = nn.Buffer(torch.tensor(preprocessing["image_mean"])[:, None, None])
         self.deviation = nn.Buffer(torch.tensor(preprocessing["image_std"])[:, None, None])
+        if own_side := getattr(network.config, "image_size", None):
+            self.side = self.side if network.config.model_type.startswith("dinov") else own_side  # DINO takes any size
+
+    def normalised(self, pixels: Tensor) -> Tensor:
+        return ((pixels - self.mean) / self.deviation).to(self.network.dtype)
 
     def patches(self, pixels: Tensor) -> Tensor:
-        states = self.network(((pixels - self.mean) / self.deviation).to(self.network.dtype)).last_hidden_state
+        states = self.network(self.normalised(pixels)).last_hidden_state
         if states.ndim == 4:
             return states.flatten(2).transpose(1, 2)
         return states[:, -((self.side // self.network.config.patch_size) ** 2) :]  # less class and register tokens
@@ -79,7 +94,7 @@ class SiglipBackbone(HubBackbone):
 
     def __init__(self, network: PreTrainedModel, preprocessing: dict) -> None:
         super().__init__(network, preprocessing)
-        self.side = network.config.image_size
+        self.resampling = Image.Resampling(preprocessing.get("resample", self.resampling))
         network.use_head = False
 
     def pool(self, patches: Tensor, coverage: Tensor) -> Tensor:
@@ -96,12 +111,36 @@ class SiglipBackbone(HubBackbone):
         return pooled + head.mlp(head.layernorm(pooled))
 
 
-@lru_cache(maxsize=2)  # models that share a backbone share one copy
+class BlipBackbone(HubBackbone):
+    """BLIP's image encoder. The regions are its class token and its patches, as the fusion encoder reads them."""
+
+    def __init__(self, network: PreTrainedModel, preprocessing: dict, side: int) -> None:
+        super().__init__(network, preprocessing)
+        self.side = side
+        self.boxes = torch.tensor([*tiles(1), *tiles(side // network.config.patch_size)])
+
+    @staticmethod
+    def batch_size(device: torch.device) -> int:
+        return 1 if device.type == "cpu" else 64  # one photo has rows enough to fill a processor
+
+    @torch.no_grad()
+    def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
+        if boxes.shape[1] != len(self.boxes):
+            raise InputError("BLIP reads whole photos, so questions about a given box need --recipe light")
+        return encode_patches(self.network, self.normalised(pixels.permute(0, 3, 1, 2) / 255)).half()
+
+
+@loaded_once(2)  # models that share a backbone share one copy
 def load_backbone(spec: FeatureSpec, device: torch.device) -> Backbone:
     if spec.backbone == PIXELS:
         return PixelBackbone()
     source = spec.pinned_source()
     with loading(spec.backbone):
+        if spec.resolution:
+            preprocessing, _ = ImageProcessingMixin.get_image_processor_dict(**source)
+            return BlipBackbone(load_blip(spec, device).network.vision_model, preprocessing, spec.resolution).to(
+                device
+            )
         config = AutoConfig.from_pretrained(**source)
         is_siglip = config.model_type == "siglip"
         network = AutoModel.from_pretrained(

@@ -20,7 +20,6 @@ from hf_vqa.vision.digests import cache_folder, file_digests
 from hf_vqa.vision.photos import photo_pixels
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore
-from hf_vqa.vision.windows import WINDOW_BOXES
 
 Box = tuple[float, ...]
 
@@ -96,7 +95,10 @@ def _encode(
             upcoming = pool.map(decode, photos[end : end + batch_size])
             readable = [(wanted, pixels) for wanted, pixels in decoded if pixels is not None]
             if readable:
-                boxes = [[_boxes(view) for view in wanted.values()] for wanted, _ in readable]
+                boxes = [
+                    [backbone.boxes if view.box is None else torch.tensor([view.box]) for view in wanted.values()]
+                    for wanted, _ in readable
+                ]
                 padded = pad_sequence([torch.cat(of_photo) for of_photo in boxes], batch_first=True)
                 batch = torch.from_numpy(np.stack([pixels for _, pixels in readable]))
                 features = backbone(batch.to(device), padded.to(device)).cpu()
@@ -104,7 +106,3 @@ def _encode(
                     sizes = [len(view_boxes) for view_boxes in of_photo]
                     yield from zip(wanted, regions[: sum(sizes)].split(sizes), of_photo, strict=True)
             progress.update(len(decoded))
-
-
-def _boxes(view: View) -> torch.Tensor:
-    return WINDOW_BOXES if view.box is None else torch.tensor([view.box])

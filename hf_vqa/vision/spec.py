@@ -2,17 +2,21 @@
 
 import json
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import xxhash
 
 from hf_vqa.errors import InputError
 from hf_vqa.files.hashing import file_digest
+from hf_vqa.files.sources import read_json
+from hf_vqa.limits import MAX_RESOLUTION
 
 DEFAULT_BACKBONE = "google/siglip-base-patch16-224"
+FUSION_BACKBONE = "Salesforce/blip-vqa-base"
+RESOLUTION = 288  # pixels, for a backbone with a fusion encoder
 PIXELS = "pixels"  # built-in colour and edge statistics, which need no download
-WINDOWS, TEXT, IMPORTED = "windows-36", "text", "imported"
+WINDOWS, PATCHES, TEXT, IMPORTED = "windows-36", "patches", "text", "imported"
 
 
 @dataclass(frozen=True)
@@ -22,19 +26,41 @@ class FeatureSpec:
     method: str = WINDOWS
 
     @classmethod
-    def for_backbone(cls, backbone: str) -> "FeatureSpec":
-        """Pins the backbone as it is today."""
-        if backbone == PIXELS:
-            return cls(PIXELS)
+    def for_backbone(cls, backbone: str, resolution: int | None = None) -> "FeatureSpec":
+        """Pins the backbone as it is today. BLIP's regions are its patches, and any other's are fixed windows."""
+        spec, config = cls(PIXELS), None
         if Path(backbone).is_dir():
-            return cls(str(Path(backbone).resolve()), _folder_digest(Path(backbone)))
-        from huggingface_hub import hf_hub_download
+            spec, config = (
+                cls(str(Path(backbone).resolve()), _folder_digest(Path(backbone))),
+                f"{backbone}/config.json",
+            )
+        elif backbone != PIXELS:
+            from huggingface_hub import hf_hub_download
 
-        try:
-            config = hf_hub_download(backbone, "config.json")
-        except (OSError, ValueError) as error:
-            raise InputError(f"{backbone}: is not a model folder, nor a Hub model within reach ({error})") from None
-        return cls(backbone, Path(config).parent.name)
+            try:
+                config = hf_hub_download(backbone, "config.json")
+            except (OSError, ValueError) as error:
+                raise InputError(
+                    f"{backbone}: is not a model folder, nor a Hub model within reach ({error})"
+                ) from None
+            spec = cls(backbone, Path(config).parent.name)
+        if config and Path(config).is_file() and read_json(Path(config), dict).get("model_type") == "blip":
+            return spec.at(resolution or RESOLUTION)
+        if resolution:
+            raise InputError(f"{backbone}: has a fixed resolution. Only BLIP's can be set.")
+        return spec
+
+    def at(self, resolution: int) -> "FeatureSpec":
+        """The same BLIP, reading photos of another size."""
+        if not 0 < resolution <= MAX_RESOLUTION or resolution % 16:
+            raise InputError(f"the resolution must be a multiple of 16, up to {MAX_RESOLUTION:,}, not {resolution}")
+        return replace(self, method=f"{PATCHES}-{resolution}")
+
+    @property
+    def resolution(self) -> int | None:
+        """The side of a photo in pixels, where the regions are the patches that a fusion encoder reads."""
+        kind, _, side = self.method.partition("-")
+        return int(side) if kind == PATCHES else None
 
     @property
     def folder_name(self) -> str:

@@ -4,13 +4,13 @@ import torch
 from torch import Tensor
 
 
-def _tiles(count: int) -> list[list[float]]:
+def tiles(count: int) -> list[list[float]]:
     return [[x / count, y / count, (x + 1) / count, (y + 1) / count] for y in range(count) for x in range(count)]
 
 
 _HALVES = [[0, 0, 0.5, 1], [0.5, 0, 1, 1], [0, 0, 1, 0.5], [0, 0.5, 1, 1]]
 _CENTRES = [[0.15, 0.15, 0.85, 0.85], [0.25, 0.25, 0.75, 0.75]]
-WINDOW_BOXES = torch.tensor([*_tiles(1), *_HALVES, *_CENTRES, *_tiles(2), *_tiles(3), *_tiles(4)])  # (36, 4)
+WINDOW_BOXES = torch.tensor([*tiles(1), *_HALVES, *_CENTRES, *tiles(2), *tiles(3), *tiles(4)])  # (36, 4)
 
 
 def patch_coverage(boxes: Tensor, side: int) -> Tensor:

@@ -1,0 +1,55 @@
+"""BLIP for VQA (Li et al. 2022), frozen: loading it, and running its layers without the work that we do not need."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AutoTokenizer, BlipForQuestionAnswering
+
+from hf_vqa.hardware import fast_dtype
+from hf_vqa.pretrained import loaded_once, loading
+from hf_vqa.vision.spec import FeatureSpec
+
+
+class Blip(NamedTuple):
+    network: BlipForQuestionAnswering
+    tokenizer: Any
+
+
+@loaded_once(2)
+def load_blip(spec: FeatureSpec, device: torch.device) -> Blip:
+    """One copy serves the image encoder, the fusion encoder and the decoder."""
+    source = spec.pinned_source()
+    with loading(spec.backbone):
+        network = BlipForQuestionAnswering.from_pretrained(**source, dtype=fast_dtype(device), use_safetensors=True)
+        tokenizer = AutoTokenizer.from_pretrained(**source, split_special_tokens=True)
+    return Blip(network.requires_grad_(False).to(device), tokenizer)
+
+
+def split_heads(states: Tensor, heads: int) -> Tensor:
+    """(..., tokens, hidden) to (..., heads, tokens, hidden / heads)."""
+    return states.unflatten(-1, (heads, -1)).transpose(-2, -3)
+
+
+def join_heads(states: Tensor) -> Tensor:
+    return states.transpose(-2, -3).flatten(-2)
+
+
+def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
+    """Multi-head attention of (rows, tokens, hidden) tensors. `mask` is (rows, keys), False for padding."""
+    parts = (split_heads(part, heads) for part in (queries, keys, values))
+    return join_heads(functional.scaled_dot_product_attention(*parts, None if mask is None else mask[:, None, None]))
+
+
+def encode_patches(encoder: nn.Module, pixels: Tensor) -> Tensor:
+    """(photos, 3, side, side) to (photos, 1 + patches, hidden): transformers' layers, with fused attention."""
+    vision: Any = encoder
+    states = vision.embeddings(pixels, interpolate_pos_encoding=True)
+    for layer in vision.encoder.layers:
+        attention = layer.self_attn
+        states = states + attention.projection(
+            attend(*attention.qkv(layer.layer_norm1(states)).chunk(3, -1), heads=attention.num_heads)
+        )
+        states = states + layer.mlp(layer.layer_norm2(states))
+    return vision.post_layernorm(states)
