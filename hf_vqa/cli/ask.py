@@ -6,7 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hf_vqa.cli.options import add_answer_options, add_model_options, file_ending_in, open_model, refuse_to_replace
+from hf_vqa.cli.options import (
+    add_answer_options,
+    add_model_options,
+    add_overwrite_option,
+    file_ending_in,
+    open_model,
+    refuse_to_replace,
+)
 from hf_vqa.errors import InputError
 
 
@@ -19,6 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plot", type=file_ending_in(".png", ".jpg", ".svg", ".pdf"), metavar="FILE.png", help="draw the evidence too"
     )
+    add_overwrite_option(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -38,7 +46,7 @@ def run(options: argparse.Namespace) -> None:
     if options.plot:
         from hf_vqa.report.plot import plot_answer
 
-        plot_answer(options.plot, options.image, question, answers)
+        plot_answer(options.plot, options.image, question, answers, overwrite=options.overwrite)
 
 
 def _suitable_starter(question: str, options: argparse.Namespace) -> tuple[Any, Any]:

@@ -5,9 +5,11 @@ import logging
 from functools import partial
 from pathlib import Path
 
+from hf_vqa.cli.options import add_overwrite_option
 from hf_vqa.concepts.building import build_label_space, distinct_concepts
 from hf_vqa.concepts.label_space import LabelSpace, read_typed_json
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.writing import atomic_file
 
 logger = logging.getLogger(__name__)
 
@@ -15,6 +17,7 @@ logger = logging.getLogger(__name__)
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("answers", type=Path, metavar="ANSWERS", help="a JSON list of answers, or an object of counts")
     parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="gets {group name: [concepts]}")
+    add_overwrite_option(parser)
     parser.add_argument("--base", type=Path, metavar="FILE", help="a label space to keep as it is and add to")
     parser.add_argument("--random", action="store_true", help="the control: same group sizes, shuffled concepts")
     parser.add_argument("--seed", type=int, default=0, help="for k-means and --random (default: 0)")
@@ -46,7 +49,11 @@ def run(options: argparse.Namespace) -> None:
         )
     if options.random:
         space = shuffled(space, options.seed)
-    space.save(options.out)
+    if options.base and options.out.exists() and options.out.samefile(options.base):
+        with atomic_file(options.out) as grown:  # it holds the user's edits, so it stays the user's file
+            grown.write_text(space.to_json(), encoding="utf-8")
+    else:
+        space.save(options.out, overwrite=options.overwrite)
     print(f"{len(space.concepts):,} concepts in {len(space.groups):,} groups: {options.out}")
 
 

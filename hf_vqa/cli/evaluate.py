@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hf_vqa.cli.options import add_model_options, add_photo_options, file_ending_in, open_model
+from hf_vqa.cli.options import add_model_options, add_overwrite_option, add_photo_options, file_ending_in, open_model
 from hf_vqa.cli.score import score_line
 
 
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--report", type=file_ending_in(".html", ".htm"), metavar="FILE.html", help="write charts and examples too"
     )
+    add_overwrite_option(parser)
 
 
 def run(options: argparse.Namespace) -> None:
@@ -28,6 +29,11 @@ def run(options: argparse.Namespace) -> None:
 
     dataset = PreparedDataset.open(options.data, options.images)
     dataset.num_rows(options.split)  # a wrong split is reported before the model loads
+    if options.report:
+        from hf_vqa.report.page import report_file, write_report
+
+        report = report_file(options.report, options.overwrite)
+        report.check()
 
     from hf_vqa.hardware import processes
     from hf_vqa.inference.evaluation import evaluate
@@ -40,9 +46,7 @@ def run(options: argparse.Namespace) -> None:
     if processes().is_main_process:
         print(json.dumps(result, indent=2) if options.json else "\n".join(_lines(result)))
         if options.report:
-            from hf_vqa.report.page import write_report
-
-            write_report(options.report, Path(options.model).resolve().name, model, result, findings)
+            write_report(report, Path(options.model).resolve().name, model, result, findings)
 
 
 def _lines(result: dict[str, Any]) -> Iterator[str]:

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="most questions on one image (default: 5 to 30, fewer for more images)",
     )
     parser.add_argument("--credit", default="", metavar="TEXT", help="who made the inputs, for the dataset card")
-    parser.add_argument("--overwrite", action="store_true", help="replace what is at --out")
+    parser.add_argument("--overwrite", action="store_true", help="replace a dataset at --out even if it was edited")
 
 
 def run(options: argparse.Namespace) -> None:

@@ -35,6 +35,12 @@ def add_answer_options(parser: argparse.ArgumentParser, top_k: int) -> None:
     )
 
 
+def add_overwrite_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace FILE even if hf-vqa did not write it, or it was edited"
+    )
+
+
 def at_least_one(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")

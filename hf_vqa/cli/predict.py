@@ -3,7 +3,14 @@
 import argparse
 from pathlib import Path
 
-from hf_vqa.cli.options import add_answer_options, add_model_options, add_photo_options, open_model, refuse_to_replace
+from hf_vqa.cli.options import (
+    add_answer_options,
+    add_model_options,
+    add_overwrite_option,
+    add_photo_options,
+    open_model,
+    refuse_to_replace,
+)
 from hf_vqa.errors import InputError
 
 
@@ -20,19 +27,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_answer_options(parser, top_k=1)
     parser.add_argument("--submission", choices=["vqa", "gqa"], help="write an EvalAI submission instead")
     parser.add_argument("--questions", type=Path, metavar="FILE", help="the official questions that it must cover")
-    parser.add_argument("--overwrite", action="store_true", help="replace FILE even if it holds no predictions")
+    add_overwrite_option(parser)
 
 
 def run(options: argparse.Namespace) -> None:
-    from hf_vqa.inference.prediction import holds_other_work, predict, question_source
+    from hf_vqa.inference.prediction import predict, predictions_file, question_source
 
     refuse_to_replace(options.out, options.input, options.model, options.concepts, options.questions, *options.facts)
     if options.out.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet", ".gz"):
         raise InputError(f"{options.out}: predictions are written as plain JSON Lines, so name a .jsonl file")
-    if not options.overwrite and holds_other_work(options.out):
-        raise InputError(f"{options.out}: exists, and holds no predictions. Name another file, or add --overwrite.")
+    predictions_file(options.out, options.overwrite).check()
     rows = question_source(options.input, options.split, options.images)
     model, processor = open_model(options.model, options)
     choices = {name: getattr(options, name) for name in ("features", "top_k", "threshold", "submission", "questions")}
-    if count := predict(model, processor, rows, options.out, **choices):
+    if count := predict(model, processor, rows, options.out, overwrite=options.overwrite, **choices):
         print(f"Wrote {options.out}: {count:,} answer{'s' * (count != 1)}.")

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.outputs import OutputFile
 from hf_vqa.files.sources import open_text
-from hf_vqa.files.writing import atomic_file
 from hf_vqa.text.normalisation import canonical_answer
 
 YES_NO_GROUP = "yes/no"
@@ -53,11 +53,16 @@ class LabelSpace:
         _check(groups, path)
         return cls(groups)
 
-    def save(self, path: str | Path) -> None:
-        """Writes one group a line."""
+    def to_json(self) -> str:
+        """One group a line."""
         lines = (f"  {_quote(name)}: {_quote(concepts)}" for name, concepts in self.groups.items())
-        with atomic_file(path) as partial:
-            partial.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+        return "{\n" + ",\n".join(lines) + "\n}\n"
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Replaces a file that someone else wrote or edited only with `overwrite`."""
+        advice = "Move it or save elsewhere. To replace it, `cluster` takes --overwrite, and `save` overwrite=True."
+        with OutputFile(Path(path), "groups", overwrite, advice=advice).writing() as partial:
+            partial.write_text(self.to_json(), encoding="utf-8")
 
 
 def read_typed_json(path: str | Path) -> Any:

@@ -3,33 +3,35 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from hf_vqa.data.manifest import CARD_FILE, LABEL_SPACE_FILE, MANIFEST_FILE, Manifest
+from hf_vqa.data.manifest import MANIFEST_FILE, Manifest
 from hf_vqa.errors import InputError
-from hf_vqa.files.hashing import file_digest
+from hf_vqa.files.outputs import edited_files, refuse_foreign_files
 from hf_vqa.files.writing import recover
 
-FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 
+def check_destination(out: str | Path, *, overwrite: bool, keep: Iterable[str | Path | None] = ()) -> list[str]:
+    """An empty folder or a dataset may be replaced. Returns the dataset's edited files, which need `overwrite`.
 
-def check_destination(out: str | Path, *, overwrite: bool, keep: Iterable[str | Path | None] = ()) -> None:
-    """An empty folder or an untouched dataset may be replaced; anything else needs `overwrite`.
-
-    Even then, the folder must not hold anything in `keep` (the sources and the photos) or the working directory.
+    The folder must hold no other file, nothing in `keep` (the sources and the photos), and not the working directory.
     """
     out = Path(out)
     recover(out.resolve().parent, out.resolve().name)
     if not out.exists():
-        return
+        return []
     if not out.is_dir():
         raise InputError(f"{out}: is a file, and a folder is needed")
     if not any(out.iterdir()) and not out.samefile("."):
-        return
+        return []
     refuse_to_delete(out, [*keep, Path.cwd()])
-    if not overwrite and (theirs := _first_file_of_the_user(out)):
+    digests = Manifest.load(out).files if (out / MANIFEST_FILE).is_file() else {}
+    refuse_foreign_files(out, [*digests, MANIFEST_FILE])
+    edited = edited_files(out, digests)
+    if edited and not overwrite:
         raise InputError(
-            f"{out}: holds {theirs}, which hf-vqa did not write or which was edited since. "
-            "Choose another folder, or pass --overwrite to delete everything in this one."
+            f"{out}: its {edited[0]} was edited after the dataset was written. Name another folder, "
+            "or add --overwrite, which keeps a copy of each edited file beside the new dataset."
         )
+    return edited
 
 
 def refuse_to_delete(out: Path, paths: Iterable[str | Path | None]) -> None:
@@ -42,14 +44,3 @@ def refuse_to_delete(out: Path, paths: Iterable[str | Path | None]) -> None:
 
 def _links_to(path: Path) -> list[Path]:
     return [step.parent.resolve() for step in (path, *path.parents) if step.is_symlink()]
-
-
-def _first_file_of_the_user(folder: Path) -> str | None:
-    written = Manifest.load(folder).files | {MANIFEST_FILE: ""} if (folder / MANIFEST_FILE).is_file() else {}
-    for path in folder.rglob("*"):
-        name = path.relative_to(folder).as_posix()
-        if (path.is_dir() and not path.is_symlink()) or path.name in FILE_BROWSER_LITTER:
-            continue
-        if name not in written or (name in (CARD_FILE, LABEL_SPACE_FILE) and file_digest(path) != written[name]):
-            return name
-    return None

@@ -26,6 +26,7 @@ from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.schema import ROW_SCHEMA
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.files.hashing import file_digest
+from hf_vqa.files.outputs import keep_copies
 from hf_vqa.files.writing import atomic_folder
 from hf_vqa.knowledge.scene_graphs import SceneGraph
 from hf_vqa.text.normalisation import canonical_answer
@@ -99,6 +100,7 @@ def write_dataset(
         (folder / layout.CARD_FILE).write_text(dataset_card(out.name, manifest), encoding="utf-8")
         files[layout.CARD_FILE] = file_digest(folder / layout.CARD_FILE)
         (folder / layout.MANIFEST_FILE).write_bytes(manifest.encode())
+        keep_copies(out, check_destination(out, overwrite=overwrite))  # the folder may have changed meanwhile
     return PreparedDataset.open(out)
 
 

@@ -24,14 +24,18 @@ _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 @contextmanager
 def atomic_file(path: str | Path) -> Iterator[Path]:
     """Yields a temporary path, which replaces `path` if the block ends without an error."""
-    if Path(path).exists() and not Path(path).is_file():
-        raise InputError(f"{path}: is a {'folder' if Path(path).is_dir() else 'device'}, and a file name is needed")
+    refuse_other_than_file(Path(path))
     path = Path(path).resolve()
     with _writing(path) as partial:
         partial.touch()
         yield partial
         flush_to_disk(partial)
         partial.replace(path)
+
+
+def refuse_other_than_file(path: Path) -> None:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: is a {'folder' if path.is_dir() else 'device'}, and a file name is needed")
 
 
 @contextmanager

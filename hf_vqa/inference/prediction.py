@@ -1,6 +1,5 @@
 """Answering every row of a table or a dataset, into JSON Lines or a submission."""
 
-import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,7 +11,7 @@ from tqdm import tqdm
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.table import read_questions
 from hf_vqa.errors import InputError
-from hf_vqa.files.writing import atomic_file
+from hf_vqa.files.outputs import OutputFile
 from hf_vqa.hardware import processes
 from hf_vqa.inference.answering import answer_rows
 from hf_vqa.inference.evaluation import photos_for
@@ -24,19 +23,14 @@ from hf_vqa.scoring.official_files import expected_ids
 from hf_vqa.scoring.submissions import check_ids, write_submission
 
 Rows = Callable[[], Iterator[Row]]
-_OUR_OPENING = re.compile(  # of JSON Lines and of the two submissions, spaced as they are written here
-    rb'{"question_id":.*,"answer":.*,"score":|'
-    rb'\[\r?\n{"question_id": \d+, "answer": |\[\r?\n{"questionId": .*"prediction": '
+_SIGNATURE = (  # of JSON Lines and of the two submissions, spaced as they are written here
+    rb'^(?:{"question_id":.*,"answer":.*,"score":|'
+    rb'\[\r?\n{"question_id": \d+, "answer": |\[\r?\n{"questionId": .*"prediction": )'
 )
 
 
-def holds_other_work(out: Path) -> bool:
-    """Whether writing to `out` would destroy anything but earlier predictions."""
-    if not out.is_file():
-        return False
-    with out.open("rb") as file:
-        opening = file.read(2**13)
-    return bool(opening) and not _OUR_OPENING.match(opening)
+def predictions_file(out: Path, overwrite: bool = False) -> OutputFile:
+    return OutputFile(out, "predictions", overwrite, _SIGNATURE)
 
 
 def question_source(source: str, split: str | None, images: Path | None) -> Rows:
@@ -62,10 +56,13 @@ def predict(
     threshold: float = 0,
     submission: str | None = None,
     questions: Path | None = None,
+    overwrite: bool = False,
 ) -> int:
     """Writes one record for each row, in order, and returns their number. `out` appears only when it is complete."""
     if questions and not submission:
         raise InputError("--questions needs --submission")
+    output = predictions_file(out, overwrite)
+    output.check()
     if submission:
         ids = (row["question_id"] for row in rows())
         check_ids(out, submission, ids, expected_ids(questions, submission) if questions else None)
@@ -79,11 +76,13 @@ def predict(
         for row, answers in tqdm(answered, "Answering", unit="question", delay=2)
     )
     if submission:
-        return write_submission(
-            out, submission, ((row["question_id"], answers[0]["answer"]) for row, answers in results)
-        )
+        output.make_way()
+        pairs = ((row["question_id"], answers[0]["answer"]) for row, answers in results)
+        count = write_submission(out, submission, pairs)
+        output.remember(out)
+        return count
     count, encode = 0, msgspec.json.Encoder().encode
-    with atomic_file(out) as partial, partial.open("wb") as file:
+    with output.writing() as partial, partial.open("wb") as file:
         for row, (best, *others) in results:
             record = {name: row[name] for name in ("question_id", "image_id", "question")} | best
             file.write(encode(record | {"runners_up": others} if top_k > 1 else record) + b"\n")

@@ -1,12 +1,14 @@
-"""Reads facts from a table, from FVQA's file or from ConceptNet's assertions."""
+"""Reads facts from a table, from FVQA's file or from ConceptNet's assertions, and writes them as a table."""
 
+import csv
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.cells import from_spreadsheet_safe, spreadsheet_safe
 from hf_vqa.files.sources import Source, find_files, json_pairs, open_binary, open_text, plain_name
 from hf_vqa.files.tables import read_table
 
@@ -37,6 +39,14 @@ def read_facts(path: Source) -> Iterator[Fact]:
     else:
         yield from _table_facts(path, problems)
     problems.raise_if_any()
+
+
+def write_facts(path: Path, facts: Iterable[Fact]) -> None:
+    """Writes a CSV file that is safe to open in a spreadsheet, and from which `read_facts` gives the same facts."""
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(Fact._fields)
+        writer.writerows(map(spreadsheet_safe, fact) for fact in facts)
 
 
 def fvqa_fact(subject: str, relation: str, object_: str) -> Fact:
@@ -81,7 +91,7 @@ def _table_facts(path: Source, problems: Problems) -> Iterator[Fact]:
     for number, row in read_table(path, Fact._fields, problems=problems):
         cells = row["subject"], row["relation"], row["object"]
         if all(cell and isinstance(cell, str) for cell in cells):
-            yield Fact(*cells)
+            yield Fact(*map(from_spreadsheet_safe, cells))
         else:
             column = next(column for column in Fact._fields if not row[column] or not isinstance(row[column], str))
             problems.add(f"row {number}: the {column} {'must be one piece of text' if row[column] else 'is empty'}")

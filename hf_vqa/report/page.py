@@ -9,7 +9,7 @@ import numpy as np
 from hf_vqa import __version__
 from hf_vqa.concepts.label_space import YES_NO_GROUP
 from hf_vqa.errors import InputError
-from hf_vqa.files.writing import atomic_file
+from hf_vqa.files.outputs import OutputFile
 from hf_vqa.models.base import VqaModel
 from hf_vqa.report.charts import calibration_chart, sharing_chart
 from hf_vqa.report.evidence import Mark, answer_marks, picture_uri, reduced_photo, templates
@@ -28,7 +28,11 @@ BREAKDOWNS = {
 }
 
 
-def write_report(path: str | Path, name: str, model: VqaModel, result: dict[str, Any], findings: Findings) -> None:
+def report_file(path: str | Path, overwrite: bool = False) -> OutputFile:
+    return OutputFile(Path(path), "report", overwrite, rb"split\. Made by hf_vqa \d")
+
+
+def write_report(file: OutputFile, name: str, model: VqaModel, result: dict[str, Any], findings: Findings) -> None:
     """`result` is what `evaluate` returned while `findings` observed it. `name` is the model's, for the title."""
     result = result | {"by_group": {group: summary.result() for group, summary in findings.by_group.items()}}
     groups = sorted(findings.confusion, key=lambda group: -findings.confusion[group].total())
@@ -49,7 +53,7 @@ def write_report(path: str | Path, name: str, model: VqaModel, result: dict[str,
             if (count := findings.outcomes[outcome])
         ],
     )
-    with atomic_file(path) as partial:
+    with file.writing() as partial:
         partial.write_text(page, encoding="utf-8", errors="replace")
 
 

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 from matplotlib.patheffects import withStroke
 
-from hf_vqa.files.writing import atomic_file
+from hf_vqa.files.outputs import OutputFile
 from hf_vqa.models.base import Answer
 from hf_vqa.report.charts import GREY, chart_style, clipped
 from hf_vqa.report.evidence import COLOURS, Mark, answer_marks, reduced_photo
@@ -30,7 +30,9 @@ class Line(NamedTuple):
 
 
 @chart_style()
-def plot_answer(path: str | Path, photo: Photo, question: str, answers: list[Answer]) -> None:
+def plot_answer(
+    path: str | Path, photo: Photo, question: str, answers: list[Answer], *, overwrite: bool = False
+) -> None:
     """`answers` is the pipeline's list. The ending of `path` chooses the format."""
     picture, size = reduced_photo(photo, 1000)
     width, height = (PHOTO_SIDE * side / max(size) for side in size)
@@ -48,7 +50,7 @@ def plot_answer(path: str | Path, photo: Photo, question: str, answers: list[Ans
     for line in lines:
         _draw_line(axes, line, width + MARGIN, top + _height(line) / 2)
         top += _height(line)
-    with atomic_file(path) as partial:
+    with OutputFile(Path(path), "plot", overwrite).writing() as partial:
         figure.savefig(partial, format=Path(path).suffix[1:].lower(), dpi=110)
 
 

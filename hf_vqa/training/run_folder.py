@@ -10,13 +10,16 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from hf_vqa.data.destination import FILE_BROWSER_LITTER, refuse_to_delete
+from hf_vqa.data.destination import refuse_to_delete
 from hf_vqa.errors import InputError
+from hf_vqa.files.hashing import file_digest
+from hf_vqa.files.outputs import edited_files, files_in, keep_copies, refuse_foreign_files
 from hf_vqa.files.sources import read_json
 from hf_vqa.files.writing import atomic_folder, flush_to_disk, naming_full_disk, recover
 from hf_vqa.training.checkpoints import checkpoint_record
 
 RECORD = "training.json"
+EDITABLE = {"README.md", "config.json", "label_space.json", "facts.csv", "added_facts.csv"}
 
 
 class RunFolder:
@@ -35,14 +38,16 @@ class RunFolder:
         """
         if self.out.is_file():
             raise InputError(f"{self.out}: is a file, and a folder is needed")
-        present, record = _files_in(self.out), self._record()
+        record = self._record()
         written = {RECORD, *record["files"]} if record else set()
         is_same = record is not None and record["fingerprint"].startswith(fingerprint)
-        if is_same and written <= present and not self.overwrite:
+        if is_same and written <= files_in(self.out) and not self.overwrite:
             return record
-        if foreign := present - written:
+        refuse_foreign_files(self.out, written)
+        if record and (edited := edited_files(self.out, record.get("digests", {}))):
             raise InputError(
-                f"{self.out}: holds files that training did not write, such as {min(foreign)}. Name another folder."
+                f"{self.out}: its {edited[0]} was edited after training, and a new model would discard the edit. "
+                "Name another folder, or move that file out."
             )
         if record and not self.overwrite:
             kind = "an incomplete model" if is_same else "a model from other data or options"
@@ -111,13 +116,11 @@ class RunFolder:
         self.earlier_record(record["fingerprint"])  # files may have arrived while training ran
         with atomic_folder(self.out) as folder:
             yield folder
-            files = sorted(_files_in(folder))
-            (folder / RECORD).write_text(json.dumps(record | {"files": files}, indent=2) + "\n", encoding="utf-8")
+            files = sorted(files_in(folder))
+            listing = {"files": files, "digests": {name: file_digest(folder / name) for name in files}}
+            (folder / RECORD).write_text(json.dumps(record | listing, indent=2) + "\n", encoding="utf-8")
             for name in [*files, RECORD]:
                 shutil.copymode(folder / RECORD, folder / name)  # safetensors lets only the owner read its files
                 flush_to_disk(folder / name)
-
-
-def _files_in(folder: Path) -> set[str]:
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name not in FILE_BROWSER_LITTER)
-    return {path.relative_to(folder).as_posix() for path in files}
+            if (earlier := self._record()) and "digests" not in earlier:  # so its edits cannot be told
+                keep_copies(self.out, files_in(self.out) & EDITABLE)

@@ -162,14 +162,29 @@ def test_a_rebuild_never_serves_stale_rows(tmp_path):
         assert load_dataset("data", cache_dir=str(tmp_path / "cache"))["train"]["answer"][:] == [answer]
 
 
-@pytest.mark.parametrize("name", ["notes.txt", "README.md"])
-def test_a_file_of_the_user_is_deleted_only_on_request(capsys, name):
+@pytest.mark.parametrize("name", ["README.md", "questions/train.parquet"])
+def test_an_edited_dataset_is_replaced_only_on_request_and_the_edit_is_kept(capsys, name):
     prepare(table("photos/a.jpg,Q,x,train"))
     Path("data", name).write_text("mine")
     assert prepare("q.csv") == 1
     assert name in capsys.readouterr().err
     assert Path("data", name).read_text() == "mine"
-    assert prepare("q.csv", "--overwrite") == 0
+    assert prepare("q.csv", "--overwrite") == prepare("q.csv") == 0
+    assert Path("data.bak", name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("is_dataset", [True, False])
+@pytest.mark.parametrize("name", ["notes.txt", ".git/HEAD"])
+def test_other_files_are_never_deleted(capsys, name, is_dataset):
+    table("photos/a.jpg,Q,x,train")
+    if is_dataset:
+        prepare("q.csv")
+    Path("data", name).parent.mkdir(parents=True, exist_ok=True)
+    Path("data", name).write_text("mine")
+    assert prepare("q.csv") == prepare("q.csv", "--overwrite") == 1
+    message = capsys.readouterr().err
+    assert name in message and "--overwrite" not in message
+    assert Path("data", name).read_text() == "mine"
 
 
 @pytest.mark.parametrize("out", [".", "photos", "other", "linked"])

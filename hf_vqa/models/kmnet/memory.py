@@ -1,13 +1,15 @@
 """A model's facts, in two layers: those it came with, and those that a user added, which come first."""
 
-import csv
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from copy import copy
 from pathlib import Path
 
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.hashing import file_digest
+from hf_vqa.files.outputs import OutputFile
 from hf_vqa.knowledge.entries import entity_key, relation_key, relation_words
-from hf_vqa.knowledge.facts import Fact, read_facts
+from hf_vqa.knowledge.facts import Fact, read_facts, write_facts
 from hf_vqa.knowledge.knowledge_base import KnowledgeBase
 from hf_vqa.models.kmnet.words import split, stems
 
@@ -53,7 +55,8 @@ class Layer:
 class Memory:
     """Its facts never change, so models can share one."""
 
-    def __init__(self, shipped: Layer | None = None, added: Layer | None = None) -> None:
+    def __init__(self, shipped: Layer | None = None, added: Layer | None = None, read: Set[str] = frozenset()) -> None:
+        self.read = read  # digests of the files that it was loaded from, whose edits it therefore holds
         self.shipped, self.added = shipped or Layer((), False), added or Layer((), True)
         self.layers = [layer for layer in (self.added, self.shipped) if len(layer.base)]
         self._among: dict[tuple[int, int], tuple[Set[str], object]] = {}
@@ -67,28 +70,54 @@ class Memory:
         return self._among[pair][0]
 
     def with_facts(self, facts: Facts) -> "Memory":
-        return Memory(self.shipped, Layer([*_checked(facts), *self.added.base], True))
+        return Memory(self.shipped, Layer([*_checked(facts), *self.added.base], True), self.read)
 
     def without_facts(self, facts: Facts) -> "Memory":
         unwanted = _checked(facts)
-        return Memory(self.shipped.without(unwanted), self.added.without(unwanted))
+        return Memory(self.shipped.without(unwanted), self.added.without(unwanted), self.read)
 
     def __iter__(self) -> Iterator[Fact]:
         yield from self.added.base
         yield from (fact for fact in self.shipped.base if fact not in self.added.base)
 
     def save(self, folder: Path) -> None:
+        """Refuses, before it writes anything, to replace or delete a table whose content would be lost."""
+        changes = []
         for name, layer in zip(FILES, (self.shipped, self.added), strict=True):
-            (folder / name).unlink(missing_ok=True)
+            path = folder / name
+            was_read = path.is_file() and file_digest(path) in self.read
+            if _holds_exactly(path, layer):
+                continue
+            advice = "Move it, or save the model in another folder."
+            output = OutputFile(path, "facts", was_read and _has_no_other_columns(path), advice=advice)
+            output.check()
+            changes.append((output, layer))
+        for output, layer in changes:
             if len(layer.base):
-                with (folder / name).open("w", encoding="utf-8", newline="") as file:
-                    csv.writer(file, lineterminator="\n").writerows([Fact._fields, *layer.base])
+                with output.writing() as partial:
+                    write_facts(partial, layer.base)
+            else:
+                output.path.unlink(missing_ok=True)
 
     @classmethod
     def load(cls, shipped: str | None, added: str | None) -> "Memory":
         return cls(
-            Layer(read_facts(shipped) if shipped else (), False), Layer(read_facts(added) if added else (), True)
+            Layer(read_facts(shipped) if shipped else (), False),
+            Layer(read_facts(added) if added else (), True),
+            {file_digest(path) for path in (shipped, added) if path},
         )
+
+
+def _holds_exactly(path: Path, layer: Layer) -> bool:
+    try:
+        return list(read_facts(path)) == list(layer.base)
+    except InputError:
+        return False
+
+
+def _has_no_other_columns(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline().removeprefix(BOM_UTF8).strip() == ",".join(Fact._fields).encode()
 
 
 def relation_spelling(name: str) -> frozenset[str]:
