@@ -1,7 +1,11 @@
 """Reads a prepared dataset with pyarrow alone, which spares every command the import of `datasets`."""
 
+import logging
+import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,12 +26,20 @@ from hf_vqa.data.manifest import (
     split_file,
     split_name,
 )
+from hf_vqa.data.schema import ROW_SCHEMA
 from hf_vqa.errors import InputError
+from hf_vqa.files.hashing import file_digest
 from hf_vqa.knowledge.scene_graphs import Relation, SceneGraph, SceneObject
+
+logger = logging.getLogger(__name__)
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
 class PreparedDataset:
-    """A folder written by `prepare` or `generate`: questions by split, and perhaps facts and scene graphs."""
+    """A folder written by `prepare` or `generate`: questions by split, and perhaps facts and scene graphs.
+
+    Example: `vqa(list(PreparedDataset.open("my-data").examples("validation")))`.
+    """
 
     def __init__(self, folder: Path, name: str, photos: Path | None = None) -> None:
         self.folder = folder
@@ -36,7 +48,8 @@ class PreparedDataset:
         self.kind = self.manifest.kind
         self.credit = self.manifest.credit
         self.splits = list(self.manifest.splits)
-        self.photo_root = photos or (self.manifest.photos.find(folder) if self.manifest.photos else None)
+        self.validation_is_held_out = self.manifest.validation_is_held_out
+        self._given_photos = photos
 
     @classmethod
     def open(cls, folder_or_hub_id: str | Path, photos: str | Path | None = None) -> Self:
@@ -49,24 +62,49 @@ class PreparedDataset:
             return cls(path.resolve(), path.resolve().name, photo_root)
         if path.exists():
             raise InputError(f"{path}: is a file. Make a dataset of it: hf-vqa prepare table {path} --out FOLDER")
-        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(folder_or_hub_id)):
+        if not HUB_ID.fullmatch(str(folder_or_hub_id)):
             raise InputError(f"{path}: no such dataset folder")
         return cls(_download(str(folder_or_hub_id)), str(folder_or_hub_id), photo_root)
 
+    @cached_property
+    def photo_root(self) -> Path | None:
+        """The folder where the rows' `image` paths start."""
+        location = self.manifest.photos
+        if location is None:
+            return self._given_photos
+        root = self._given_photos or location.find(self.folder)
+        if changed := location.changed_photo(lambda photo: root / self._present_path(photo)):
+            logger.warning(f"{changed}: is not the photo that {self.name} was prepared with, though it has its name.")
+        return root
+
     @property
     def fingerprint(self) -> str:
-        """Changes with the content, and not with the dataset's name or place."""
-        hashes = sorted(item for item in self.manifest.files.items() if item[0] != CARD_FILE)
-        return xxhash.xxh3_128_hexdigest(msgspec.json.encode(hashes))
+        """Changes with the content, edits included, and not with the dataset's name or place."""
+        hashes = [
+            (name, written if name.startswith(f"{PHOTOS_FOLDER}/") else self._digest(name))
+            for name, written in sorted(self.manifest.files.items())
+            if name != CARD_FILE
+        ]
+        held_out = [("validation", "held out")] if self.validation_is_held_out else []
+        return xxhash.xxh3_128_hexdigest(msgspec.json.encode(hashes + held_out))
 
     def num_rows(self, split: str) -> int:
-        return self.manifest.splits[self._known(split)]
+        with self._parquet(split_file(self._known(split))) as parquet:
+            return parquet.metadata.num_rows
 
     def batches(self, split: str, columns: Sequence[str] | None = None, size: int = 8192) -> Iterator[pa.RecordBatch]:
-        return self._batches(split_file(self._known(split)), columns, size)
+        """A column that is newer than the dataset is all null."""
+        names = ROW_SCHEMA.names if columns is None else columns
+        return (self._completed(batch, names) for batch in self._batches(split_file(self._known(split)), names, size))
 
     def rows(self, split: str, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
         return (row for batch in self.batches(split, columns) for row in batch.to_pylist())
+
+    def examples(self, split: str) -> Iterator[dict[str, Any]]:
+        """Rows as a pipeline takes them: `image` is the photo's whole path, and the answer's `group` is withheld."""
+        for row in self.rows(split):
+            image = row["image"] and self.photo_root and str(self.photo_root / row["image"])
+            yield row | {"image": image, "group": row["group"] if row["box"] else None}
 
     def label_space(self) -> LabelSpace | None:
         return LabelSpace.load(self.folder / LABEL_SPACE_FILE) if LABEL_SPACE_FILE in self.manifest.files else None
@@ -104,10 +142,49 @@ class PreparedDataset:
             for batch in self._batches(file, None, 1024):
                 yield from batch.to_pylist()
 
+    def _completed(self, batch: pa.RecordBatch, names: Sequence[str]) -> pa.RecordBatch:
+        columns = {
+            name: batch[name] if name in batch.schema.names else pa.nulls(len(batch), ROW_SCHEMA.field(name).type)
+            for name in names
+        }
+        if "image" in columns and self._folders:
+            photos = columns["image"].to_pylist()
+            columns["image"] = pa.array([photo and self._present_path(photo) for photo in photos], pa.string())
+        return pa.record_batch(columns)
+
+    def _present_path(self, photo: str) -> str:
+        start = next((start for start in self._folders if photo.startswith(start)), None)
+        return photo if start is None else self._folders[start] + photo.removeprefix(start)
+
+    @cached_property
+    def _folders(self) -> dict[str, str]:
+        """From the start of a stored path to what stands for it now: another drive, or nothing after a rename."""
+        if self._given_photos is None:
+            folders = self.manifest.photos.folders if self.manifest.photos else {}
+            return {f"{name}/": folder.rstrip(os.sep) + os.sep for name, folder in folders.items()}
+        batches = (batch for split in self.splits for batch in self._batches(split_file(split), ["image"], 8192))
+        photos = {photo.rpartition("/")[0]: photo for batch in batches for photo in batch[0].to_pylist() if photo}
+        shared = os.path.commonprefix([photo.split("/")[:-1] for photo in photos.values()])  # noqa: RUF071 (of parts)
+        for depth in range(len(shared) + 1):
+            start = "".join(f"{name}/" for name in shared[:depth])
+            if any((self._given_photos / photo.removeprefix(start)).exists() for photo in photos.values()):
+                return {start: ""} if start else {}
+        return {}
+
+    def _digest(self, file: str) -> str:
+        if not (self.folder / file).is_file():
+            raise InputError(f"{self.folder / file}: is missing. Prepare the dataset again.")
+        return file_digest(self.folder / file)
+
     def _batches(self, file: str, columns: Sequence[str] | None, size: int) -> Iterator[pa.RecordBatch]:
+        with self._parquet(file) as parquet:
+            yield from parquet.iter_batches(size, columns=columns, use_threads=False)
+
+    @contextmanager
+    def _parquet(self, file: str) -> Iterator[pq.ParquetFile]:
         try:
             with pq.ParquetFile(self.folder / file, pre_buffer=False, page_checksum_verification=True) as parquet:
-                yield from parquet.iter_batches(size, columns=columns, use_threads=False)
+                yield parquet
         except (pa.ArrowInvalid, OSError) as error:
             raise InputError(f"{self.folder / file}: is missing or damaged ({error}). Prepare it again.") from error
 

@@ -23,5 +23,6 @@ ROW_SCHEMA = pa.schema(
         ("layout", pa.string()),
         ("step_answers", _TEXTS),  # the answer of each query in the layout, innermost first
         ("facts", pa.list_(_TEXTS)),  # supporting [subject, relation, object] triplets, in chain order
+        ("choices", _TEXTS),  # the answers to choose from; null for an open question
     ]
 )

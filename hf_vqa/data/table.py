@@ -9,6 +9,7 @@ from typing import Any
 
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.photo_paths import PhotoFinder
+from hf_vqa.data.splits import split_called, split_in_name
 from hf_vqa.data.writing import Row, complete_row
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.files.tables import read_table
@@ -61,7 +62,7 @@ def checked_rows(
 
     `part` numbers a table that is one of several. Its name, like a sheet's, may then give the split: `test.csv`.
     """
-    id_prefix, file_split = ("", "") if part is None else (f"t{part}", _split_named_in(path.stem))
+    id_prefix, file_split = ("", "") if part is None else (f"t{part}", split_in_name(path.stem) or "")
     table = read_table(path, REQUIRED_COLUMNS, ("answer", "answers", *TEXT_COLUMNS), problems=problems)
     for position, (number, cells) in enumerate(table, 1):
         place = f"sheet {cells['sheet']}, row {number}" if cells.get("sheet") else f"row {number}"
@@ -70,7 +71,7 @@ def checked_rows(
             continue
         image, photo_fault = photos.find(cells["image"])
         question = " ".join(cells["question"].replace("\0", "").split())
-        split = split_name(cells.get("split", "")) or _split_named_in(cells.get("sheet", "")) or file_split
+        split = split_name(cells.get("split", "")) or split_called(cells.get("sheet", "")) or file_split
         answer, answers = _answers(cells.get("answer", "")), _answers(cells.get("answers", ""))
         faults = []
         if photo_fault:
@@ -106,11 +107,6 @@ def checked_rows(
                 "split": split,
             }
         )
-
-
-def _split_named_in(name: str) -> str:
-    named = name and set(map(split_name, re.findall(r"[a-z]+", name.lower()))) & {"train", "validation", "test"}
-    return min(named) if len(named) == 1 else ""
 
 
 def _answers(cell: Any) -> list[Any]:

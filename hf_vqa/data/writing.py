@@ -66,11 +66,14 @@ def write_dataset(
     overwrite: bool = False,
     sources: Iterable[str | Path | None] = (),
     copy_photos: bool = False,
+    photo_location: layout.PhotoLocation | None = None,
+    validation_is_held_out: bool = False,
 ) -> PreparedDataset:
     """Reads `splits` in order, then `facts`, then `scene_graphs`. Empty splits are left out.
 
     A callable `label_space` gets the counts of the canonical train and validation answers. `sources` are never
     deleted, even with `overwrite`. With `copy_photos` the dataset holds its photos instead of pointing to them.
+    `photo_location` stands in for `photo_root` where the photos have no one folder.
     """
     check_destination(out, overwrite=overwrite, keep=[*sources, photo_root])
     out = Path(out).resolve()
@@ -90,13 +93,14 @@ def write_dataset(
         _write_records(folder / layout.SCENE_GRAPHS_FILE, graph_records, SCENE_GRAPH_SCHEMA, size=1024)
 
         photos = {photo for split in seen.values() for photo in split.photos.values() if photo}
-        location = None
+        location = photo_location
         if photo_root is not None and photos:
             location = _place_photos(Path(photo_root).resolve(), photos, out, folder if copy_photos else None)
         written = sorted(path for path in folder.rglob("*") if path.is_file())
         files = {path.relative_to(folder).as_posix(): file_digest(path) for path in written}
         counts = {name: len(split.id_hashes) for name, split in seen.items()}
         manifest = layout.Manifest(layout.FORMAT_VERSION, kind, credit, description, counts, files, location)
+        manifest.validation_is_held_out = validation_is_held_out
         (folder / layout.CARD_FILE).write_text(dataset_card(out.name, manifest), encoding="utf-8")
         files[layout.CARD_FILE] = file_digest(folder / layout.CARD_FILE)
         (folder / layout.MANIFEST_FILE).write_bytes(manifest.encode())
@@ -215,7 +219,7 @@ def _place_photos(root: Path, photos: set[str], out: Path, copy_into: Path | Non
         folders = {root / name for name in {photo.rpartition("/")[0] for photo in photos}}
         refuse_to_delete(out, chain(folders, (root / photo for photo in photos if (root / photo).is_symlink())))
     if copy_into is None:
-        return layout.PhotoLocation.between(out, root, min(photos))
+        return layout.PhotoLocation.between(out, root, photos)
     for photo in photos:
         copy = copy_into / layout.PHOTOS_FOLDER / photo
         copy.parent.mkdir(parents=True, exist_ok=True)

@@ -13,10 +13,11 @@ from torch.nn.utils.rnn import pad_sequence
 from tqdm import tqdm
 
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.cache import cache_folder
+from hf_vqa.files.digests import file_digests
 from hf_vqa.files.hashing import file_digest
 from hf_vqa.hardware import processes
 from hf_vqa.vision.backbones import load_backbone
-from hf_vqa.vision.digests import cache_folder, file_digests
 from hf_vqa.vision.photos import photo_pixels
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from hf_vqa.errors import InputError
+from hf_vqa.files.digests import file_stamp
 from hf_vqa.files.hashing import file_digest
 from hf_vqa.vision.backbones import load_backbone
-from hf_vqa.vision.digests import file_stamp
 from hf_vqa.vision.photos import Photo, load_photo, photo_pixels
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.windows import WINDOW_BOXES

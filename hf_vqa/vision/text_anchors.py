@@ -11,9 +11,9 @@ from torch import Tensor
 from tqdm import tqdm
 from transformers import AutoConfig, AutoTokenizer, SiglipTextModel
 
+from hf_vqa.files.cache import UnwritableCacheError
 from hf_vqa.hardware import default_device, fast_dtype
 from hf_vqa.pretrained import loading
-from hf_vqa.vision.digests import UnwritableCacheError
 from hf_vqa.vision.extraction import open_store
 from hf_vqa.vision.spec import IMPORTED, PIXELS, TEXT, FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore

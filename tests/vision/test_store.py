@@ -8,7 +8,8 @@ import torch
 from PIL import Image
 
 from hf_vqa import InputError
-from hf_vqa.vision import digests, extraction
+from hf_vqa.files import digests
+from hf_vqa.vision import extraction
 from hf_vqa.vision import store as store_module
 from hf_vqa.vision.extraction import View, extract, open_store
 from hf_vqa.vision.spec import FeatureSpec

@@ -2,30 +2,22 @@
 
 import logging
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
 
 from hf_vqa.data.generator.spool import Spool
+from hf_vqa.data.splits import splits_of_files
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.files.sources import Source, plain_name
+from hf_vqa.files.sources import Source
 from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.knowledge.scene_graphs import Relation, SceneGraph, find_scene_graph_files, read_scene_graphs
 
 logger = logging.getLogger(__name__)
 
 SPLIT_SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
-_SPLIT_OF_WORD = {"train": "train", "training": "train", "test": "test", "testdev": "test"}
-_SPLIT_OF_WORD |= dict.fromkeys(("val", "valid", "validation", "dev"), "validation")
 _PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
-
-
-def split_named_by(source: Source) -> str | None:
-    """`val_sceneGraphs.json` names validation; `contest.json` and `train_val.json` name no split."""
-    named = {_SPLIT_OF_WORD[word] for word in re.findall("[a-z]+", plain_name(source)) if word in _SPLIT_OF_WORD}
-    return named.pop() if len(named) == 1 else None
 
 
 class Images:
@@ -40,8 +32,10 @@ class Images:
         relations: Counter[str] = Counter()
         first_seen: dict[str, tuple[Source, int]] = {}
         problems = Problems("scene graphs")
-        for source in (source for path in paths for source in find_scene_graph_files(path)):
-            split = split_named_by(source) or ""
+        sources = [source for path in paths for source in find_scene_graph_files(path)]
+        named = splits_of_files(sources, otherwise="divided at random")
+        for source in sources:
+            split = named[source] or ""
             for graph in read_scene_graphs(source, self.dropped):
                 contents = hash((graph, split))
                 if graph.image_id not in first_seen:

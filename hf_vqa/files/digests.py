@@ -1,30 +1,14 @@
 """Names for files by their content, remembered so that an unchanged file is read once."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
-from hf_vqa.errors import InputError
 from hf_vqa.files.hashing import file_digest
 
 _SETTLED_NANOSECONDS = 2 * 10**9  # a file this fresh could change again within its timestamp's resolution
-
-
-class UnwritableCacheError(InputError):
-    """Work that only saves time by the cache can go on without it."""
-
-
-def cache_folder() -> Path:
-    """Where features are kept unless the user names a place."""
-    folder = Path(os.environ.get("HF_VQA_CACHE") or "~/.cache/hf_vqa").expanduser()
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise UnwritableCacheError(f"{folder}: the cache cannot be written here. Set HF_VQA_CACHE to another folder.")
-    return folder
 
 
 def file_stamp(path: str | Path) -> str | None:
