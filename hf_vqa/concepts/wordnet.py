@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hf_vqa.errors import InputError
 from hf_vqa.files.sources import open_text
-from hf_vqa.text.plurals import singular
+from hf_vqa.text.inflection import singular
 
 STANDARD_FOLDER = Path("/usr/share/wordnet")
 SENSES = 3  # of each part of speech; rarer ones are seldom meant in an answer

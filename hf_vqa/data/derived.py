@@ -12,7 +12,7 @@ from hf_vqa.concepts.building import curated_label_space
 from hf_vqa.data.generator.english import PREPOSITIONS, indefinite, is_person, is_plural
 from hf_vqa.data.writing import Row, complete_row
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph, SceneObject
-from hf_vqa.text.plurals import singular
+from hf_vqa.text.inflection import plural, singular
 from hf_vqa.text.verbs import VERB_OF_FORM
 
 # Shares of the photo's area. A smaller object may be labelled and yet too small to see.
@@ -24,13 +24,11 @@ ATTRIBUTE_GROUPS = ("color", "material", "shape", "size")
 NAME_GROUPS = ("animal", "vehicle", "fruit", "vegetable", "dessert", "dish", "furniture", "utensil", "toy", "shape")
 PRESENCE = ("Is there {a}?", "Is there {a} in the picture?", "Do you see {a}?", "Can you see {a} in this photo?")
 COUNTS = ("How many {} are there?", "How many {} are in the picture?", "How many {} can be seen?", "How many {}?")
-_IRREGULAR_PLURALS = ("people", "children", "feet", "teeth", "geese", "mice", "knives", "oxen", "cacti")
-_SAME_IN_PLURAL = ("sheep", "deer", "fish", "moose", "bison", "aircraft")
 
 _curated = cache(curated_label_space)
 
 
-class _Question(NamedTuple):
+class _DerivedQuestion(NamedTuple):
     text: str
     answer: str
     about: Iterable[SceneObject] = ()
@@ -86,21 +84,6 @@ def grounding_box(question: str, answer: str | None, graph: SceneGraph) -> Box |
     return None
 
 
-def plural(name: str) -> str:
-    """The first spelling that leads back to `name`, so the two directions share one list of exceptions."""
-    if " of " in name:
-        noun, _, rest = name.partition(" of ")
-        return f"{plural(noun)} of {rest}"
-    start, space, noun = name.rpartition(" ")
-    if is_plural(name) or noun in _SAME_IN_PLURAL:
-        return name
-    forms = [*_IRREGULAR_PLURALS, noun[:-2] + "en", noun[:-1] + "ves"]
-    forms += [re.sub(r"(?<=[^aeiou])y$", "ie", noun) + "s"] * (not noun.endswith(("s", "sh", "ch", "x")))
-    if noun.endswith("o"):
-        forms.insert(0, noun + "es")
-    return start + space + next((form for form in forms if form != noun and singular(form) == noun), noun + "es")
-
-
 @lru_cache(maxsize=2**14)
 def _words(text: str) -> str:
     """Singular and padded with spaces, so that `in` matches whole words."""
@@ -120,7 +103,7 @@ def _box_around(things: Iterable[SceneObject]) -> Box | None:
 
 def _presence(
     by_name: Mapping[str, list[SceneObject]], frequencies: Mapping[str, int], rng: random.Random
-) -> list[_Question]:
+) -> list[_DerivedQuestion]:
     """As many with the answer yes as with no."""
     present = [name for name, things in by_name.items() if max(map(_area, things)) >= VISIBLE]
     words = {word for name in by_name for word in _words(name).split()}
@@ -137,11 +120,13 @@ def _presence(
         for name, answer in zip(pair, ("yes", "no"), strict=True):
             text = template.format(a=f"any {name}" if indefinite(name) == name else indefinite(name))
             text = text.replace("Is there", "Are there") if is_plural(name) else text
-            questions.append(_Question(text, answer, [max(by_name[name], key=_area)] if answer == "yes" else []))
+            questions.append(
+                _DerivedQuestion(text, answer, [max(by_name[name], key=_area)] if answer == "yes" else [])
+            )
     return questions
 
 
-def _counts(by_name: Mapping[str, list[SceneObject]], rng: random.Random) -> Iterator[_Question]:
+def _counts(by_name: Mapping[str, list[SceneObject]], rng: random.Random) -> Iterator[_DerivedQuestion]:
     for name, things in by_name.items():
         countable = indefinite(name) != name and plural(name) not in by_name.keys() - {name}
         # Two boxes that barely grow when joined are one thing boxed twice.
@@ -151,10 +136,10 @@ def _counts(by_name: Mapping[str, list[SceneObject]], rng: random.Random) -> Ite
         clear = len(things) <= MAX_COUNT and min(map(_area, things)) >= VISIBLE
         wanted = len(things) > 1 or rng.random() < KEPT_COUNTS_OF_ONE
         if wanted and countable and clear and all(both > 1.3 * smaller for both, smaller in joined):
-            yield _Question(rng.choice(COUNTS).format(plural(name)), str(len(things)), things)
+            yield _DerivedQuestion(rng.choice(COUNTS).format(plural(name)), str(len(things)), things)
 
 
-def _names(graph: SceneGraph, rng: random.Random) -> Iterator[_Question]:
+def _names(graph: SceneGraph, rng: random.Random) -> Iterator[_DerivedQuestion]:
     visible = [thing for thing in graph.objects if _area(thing) >= VISIBLE]
     rivals = {  # a question, and everything that could be its answer
         "What is on the left?": [thing for thing in visible if thing.box and thing.box[0] < 0.4],
@@ -169,19 +154,19 @@ def _names(graph: SceneGraph, rng: random.Random) -> Iterator[_Question]:
         rivals[question.format(group)] = [thing for thing in visible if thing.name in _curated().groups.get(group, ())]
     for question, things in rivals.items():
         if len({thing.name for thing in things}) == 1 and max(map(_area, things)) >= PROMINENT:
-            yield _Question(question, things[0].name, things)
+            yield _DerivedQuestion(question, things[0].name, things)
 
 
-def _attributes(by_name: Mapping[str, list[SceneObject]]) -> Iterator[_Question]:
+def _attributes(by_name: Mapping[str, list[SceneObject]]) -> Iterator[_DerivedQuestion]:
     for name, things in by_name.items():
         if len(things) == 1 and _area(things[0]) >= VISIBLE:
             for group in ATTRIBUTE_GROUPS:
                 values = [value for value in things[0].attributes if _curated().groups_of(value)[:1] == [group]]
                 if len(values) == 1:
-                    yield _Question(f"What {group} {_is_the(name)}?", values[0], things)
+                    yield _DerivedQuestion(f"What {group} {_is_the(name)}?", values[0], things)
 
 
-def _relations(graph: SceneGraph, by_name: Mapping[str, list[SceneObject]]) -> Iterator[_Question]:
+def _relations(graph: SceneGraph, by_name: Mapping[str, list[SceneObject]]) -> Iterator[_DerivedQuestion]:
     answers: dict[str, list[SceneObject]] = defaultdict(list)
     for relation in graph.relations:
         subject, object_ = graph.objects[relation.subject], graph.objects[relation.object]
@@ -193,7 +178,7 @@ def _relations(graph: SceneGraph, by_name: Mapping[str, list[SceneObject]]) -> I
             answers[f"What {_is_the(subject.name)} {action}?"].append(object_)
     for question, things in answers.items():
         if len({thing.name for thing in things}) == 1 and _words(things[0].name) not in _words(question):
-            yield _Question(question, things[0].name, things)
+            yield _DerivedQuestion(question, things[0].name, things)
 
 
 def _is_the(name: str) -> str:

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.scoring.gqa_records import BriefQuestion, Choices, Question, Scene
+from hf_vqa.scoring.gqa_records import BriefQuestion, Choices, GqaQuestion, GqaSceneGraph
 from hf_vqa.scoring.grounding import grounding_score
 from hf_vqa.scoring.intervals import accuracy_interval
 
@@ -19,14 +19,14 @@ class _Unavailable(Exception):
     """A metric lacks an input. The message says which."""
 
 
-def _step_count(question: Question) -> int | None:
+def _step_count(question: GqaQuestion) -> int | None:
     if question.semantic is None:
         return None
     steps = (f"{step.operation}: {step.argument}" for step in question.semantic)
     return sum(not any(map(step.__contains__, _UNCOUNTED_STEPS)) for step in steps)
 
 
-BREAKDOWNS: dict[str, Callable[[Question], Any]] = {
+BREAKDOWNS: dict[str, Callable[[GqaQuestion], Any]] = {
     "accuracyPerStructuralType": lambda question: question.types.structural,
     "accuracyPerSemanticType": lambda question: question.types.semantic,
     "accuracyPerLength": lambda question: None if question.question is None else len(question.question.split()),
@@ -34,9 +34,9 @@ BREAKDOWNS: dict[str, Callable[[Question], Any]] = {
 }
 
 
-def balanced_questions(questions: Mapping[str, BriefQuestion]) -> dict[str, Question]:
+def balanced_questions(questions: Mapping[str, BriefQuestion]) -> dict[str, GqaQuestion]:
     """The questions that every metric runs over."""
-    return {key: record for key, record in questions.items() if isinstance(record, Question) and record.is_balanced}
+    return {key: record for key, record in questions.items() if isinstance(record, GqaQuestion) and record.is_balanced}
 
 
 def score_gqa(
@@ -44,7 +44,7 @@ def score_gqa(
     predictions: Mapping[str, str],
     *,
     choices: Mapping[str, Choices] | None = None,
-    scene_graphs: Mapping[str, Scene] | None = None,
+    scene_graphs: Mapping[str, GqaSceneGraph] | None = None,
     attentions: Mapping[str, Sequence[Sequence[float]]] | None = None,
     full_score: float = 100,
 ) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class _Scorer:
         images = [(key,) if record.image_id is None else record.image_id for key, record in self.balanced.items()]
         return [self.scale * end for end in accuracy_interval(list(self.right.values()), images)]
 
-    def labels(self, label_of: Callable[[Question], Any]) -> dict[str, Any]:
+    def labels(self, label_of: Callable[[GqaQuestion], Any]) -> dict[str, Any]:
         labels = {key: label for key, question in self.balanced.items() if (label := label_of(question)) is not None}
         _require(self.balanced, labels, "needs whole question records, and {} lack the field that it reads")
         return labels
@@ -109,7 +109,7 @@ class _Scorer:
             raise _Unavailable("there are no such questions")
         return self.mean(rights)
 
-    def breakdown(self, label_of: Callable[[Question], Any]) -> dict[str, dict[str, float]]:
+    def breakdown(self, label_of: Callable[[GqaQuestion], Any]) -> dict[str, dict[str, float]]:
         parts = defaultdict(list)
         for key, label in self.labels(label_of).items():
             parts[label].append(self.right[key])
@@ -152,7 +152,9 @@ class _Scorer:
         return sum(terms) / sizes.total() / 100
 
     def grounding(
-        self, attentions: Mapping[str, Sequence[Sequence[float]]] | None, scene_graphs: Mapping[str, Scene] | None
+        self,
+        attentions: Mapping[str, Sequence[Sequence[float]]] | None,
+        scene_graphs: Mapping[str, GqaSceneGraph] | None,
     ) -> float:
         if attentions is None or scene_graphs is None:
             raise _Unavailable("needs both attentions and scene graphs")

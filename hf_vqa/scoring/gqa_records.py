@@ -15,7 +15,7 @@ class Groups(Struct, frozen=True, gc=False):
     global_group: str | None = field(default=None, name="global")
 
 
-class Step(Struct, gc=False):
+class SemanticStep(Struct, gc=False):
     operation: str
     argument: str
 
@@ -34,13 +34,13 @@ class BriefQuestion(Struct, rename="camel", gc=False):
     is_balanced: bool = True
 
 
-class Question(BriefQuestion, rename="camel", gc=False):
+class GqaQuestion(BriefQuestion, rename="camel", gc=False):
     question: str | None = None
     image_id: str | int | None = None
     types: QuestionTypes = QuestionTypes()
     groups: Groups = Groups()
     entailed: tuple[str, ...] = ()
-    semantic: tuple[Step, ...] | None = None
+    semantic: tuple[SemanticStep, ...] | None = None
     annotations: Mentions | None = None
 
 
@@ -49,17 +49,17 @@ class Choices(Struct, gc=False):
     plausible: list[str]
 
 
-class SceneObject(Struct, gc=False):
+class GqaObject(Struct, gc=False):
     x: float
     y: float
     w: float
     h: float
 
 
-class Scene(Struct, gc=False):
+class GqaSceneGraph(Struct, gc=False):
     width: Annotated[float, Meta(gt=0)]
     height: Annotated[float, Meta(gt=0)]
-    objects: dict[str, SceneObject]
+    objects: dict[str, GqaObject]
 
 
 class Attention(Struct, rename="camel", gc=False):

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.gqa_records import Mentions, Scene
+from hf_vqa.scoring.boxes import box_area, box_intersection
+from hf_vqa.scoring.gqa_records import GqaSceneGraph, Mentions
 
 _BOX_AND_WEIGHT = 5
 
@@ -29,7 +30,7 @@ def _cells(attention: Sequence[Sequence[float]]) -> tuple[np.ndarray, np.ndarray
     return values[:, :4], values[:, 4]
 
 
-def grounding_score(attention: Sequence[Sequence[float]], mentions: Mentions, scene: Scene) -> float:
+def grounding_score(attention: Sequence[Sequence[float]], mentions: Mentions, scene: GqaSceneGraph) -> float:
     """Each cell's weight times the share of it inside each mentioned object. Repeats count, so it can exceed 1."""
     cells, weights = _cells(attention)
     mentioned = [*mentions.question.values(), *mentions.full_answer.values()]
@@ -37,7 +38,5 @@ def grounding_score(attention: Sequence[Sequence[float]], mentions: Mentions, sc
         raise InputError(f"it mentions object {unknown[0]}, which its scene graph lacks")
     boxes = [(box.x, box.y, box.x + box.w, box.y + box.h) for box in map(scene.objects.__getitem__, mentioned)]
     regions = np.reshape(boxes, (-1, 1, 4)) / ([scene.width, scene.height] * 2)  # (regions, 1, 4)
-    sides = np.minimum(regions[..., 2:], cells[:, 2:]) - np.maximum(regions[..., :2], cells[:, :2])
-    overlaps = sides.clip(min=0).prod(-1).sum(0)  # (cells,)
-    areas = (cells[:, 2:] - cells[:, :2]).prod(-1)
+    overlaps, areas = box_intersection(regions, cells).sum(0), box_area(cells)  # (cells,)
     return float((weights * overlaps / np.where(areas > 0, areas, 1)).sum())

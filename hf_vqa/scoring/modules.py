@@ -14,7 +14,7 @@ import numpy as np
 from hf_vqa.errors import InputError
 from hf_vqa.scoring.collector import collector_paused
 from hf_vqa.scoring.gqa import score_gqa
-from hf_vqa.scoring.gqa_records import Choices, Question, Scene
+from hf_vqa.scoring.gqa_records import Choices, GqaQuestion, GqaSceneGraph
 from hf_vqa.scoring.ids import check_ids
 from hf_vqa.scoring.intervals import accuracy_interval
 from hf_vqa.scoring.summary import breakdown_labels
@@ -144,8 +144,8 @@ class Gqa(_Module):
 
     def _check(self, predictions: Any, references: Any) -> tuple[list[Any], list[Any]]:
         predictions = _answers(predictions)
-        references = _checked("references", references, list[str | Question], len(predictions))
-        records = [Question(answer=record) if isinstance(record, str) else record for record in references]
+        references = _checked("references", references, list[str | GqaQuestion], len(predictions))
+        records = [GqaQuestion(answer=record) if isinstance(record, str) else record for record in references]
         if unanswered := [row for row, record in enumerate(records) if record.answer is None]:
             raise InputError(f"references: row {unanswered[0]} has no answer, so it cannot be scored")
         return predictions, [msgspec.json.encode(record).decode() for record in records]
@@ -176,10 +176,10 @@ class Gqa(_Module):
         if attentions is not None:
             attentions = _checked("attentions", attentions, list[list[list[float]]], rows)
         result = score_gqa(
-            dict(zip(keys, map(msgspec.json.Decoder(Question).decode, references), strict=True)),
+            dict(zip(keys, map(msgspec.json.Decoder(GqaQuestion).decode, references), strict=True)),
             dict(zip(keys, predictions, strict=True)),
             choices=_checked("choices", choices, dict[str, Choices] | None),
-            scene_graphs=_checked("scene_graphs", scene_graphs, dict[str, Scene] | None),
+            scene_graphs=_checked("scene_graphs", scene_graphs, dict[str, GqaSceneGraph] | None),
             attentions=None if attentions is None else dict(zip(keys, attentions, strict=True)),
             full_score=1,
         )

@@ -20,7 +20,7 @@ from hf_vqa.files.sources import (
     list_files,
     read_json,
 )
-from hf_vqa.scoring.gqa_records import BriefQuestion, Question
+from hf_vqa.scoring.gqa_records import BriefQuestion, GqaQuestion
 from hf_vqa.scoring.ids import check_ids
 
 logger = logging.getLogger(__name__)
@@ -103,7 +103,7 @@ def _unparsed_records(source: Source) -> dict[str, Raw]:
 
 def read_gqa_questions(sources: Sequence[Source]) -> dict[str, BriefQuestion]:
     """GQA questions by id, from one file or the shards of one. Only balanced questions are kept whole."""
-    brief, whole = msgspec.json.Decoder(BriefQuestion).decode, msgspec.json.Decoder(Question).decode
+    brief, whole = msgspec.json.Decoder(BriefQuestion).decode, msgspec.json.Decoder(GqaQuestion).decode
     questions: dict[str, BriefQuestion] = {}
     for source in sources:
         problems = Problems(source)

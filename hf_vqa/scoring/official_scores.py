@@ -9,7 +9,7 @@ from hf_vqa.errors import InputError
 from hf_vqa.files.sources import read_json
 from hf_vqa.scoring.collector import collector_paused
 from hf_vqa.scoring.gqa import balanced_questions, score_gqa
-from hf_vqa.scoring.gqa_records import Attention, Choices, Scene
+from hf_vqa.scoring.gqa_records import Attention, Choices, GqaSceneGraph
 from hf_vqa.scoring.ids import check_ids
 from hf_vqa.scoring.official_files import locate, read_annotations, read_gqa_questions
 from hf_vqa.scoring.predictions import read_predictions
@@ -76,7 +76,7 @@ def score_gqa_files(
         shard = read_json(locate(path, "*choices*.json"), dict[str, Choices])
         inputs.setdefault("choices", {}).update((key, shard[key]) for key in shard.keys() & balanced.keys())
     if scene_graphs:
-        inputs["scene_graphs"] = read_json(locate(scene_graphs, "*scenegraphs.json"), dict[str, Scene])
+        inputs["scene_graphs"] = read_json(locate(scene_graphs, "*scenegraphs.json"), dict[str, GqaSceneGraph])
     if attentions:
         items = read_json(locate(attentions, "*attention*.json"), list[Attention])
         check_ids(attentions, [item.question_id for item in items])

@@ -7,7 +7,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from hf_vqa.text.plurals import singular
+from hf_vqa.text.inflection import singular
 
 CACHED_ANSWERS = 2**17
 

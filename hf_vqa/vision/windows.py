@@ -1,4 +1,4 @@
-"""The fixed regions of a photo, and how boxes overlap patches and each other. Boxes are x1, y1, x2, y2 in 0..1."""
+"""The fixed regions of a photo, and how boxes cover patches. Boxes are x1, y1, x2, y2 in 0..1."""
 
 import torch
 from torch import Tensor
@@ -21,11 +21,3 @@ def patch_coverage(boxes: Tensor, side: int) -> Tensor:
     overlap = (torch.minimum(high[..., None], edges[1:]) - torch.maximum(low[..., None], edges[:-1])).clamp(min=0)
     weights = (overlap[..., 1, :, None] * overlap[..., 0, None, :]).flatten(-2)
     return weights / weights.sum(-1, keepdim=True)
-
-
-def box_iou(first: Tensor, second: Tensor) -> Tensor:
-    """Intersection over union of (..., 4) boxes, with broadcasting."""
-    sides = torch.minimum(first[..., 2:], second[..., 2:]) - torch.maximum(first[..., :2], second[..., :2])
-    shared = sides.clamp(min=0).prod(-1)
-    areas = (first[..., 2:] - first[..., :2]).prod(-1) + (second[..., 2:] - second[..., :2]).prod(-1)
-    return shared / (areas - shared).clamp(min=1e-9)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from hf_vqa.errors import InputError
-from hf_vqa.scoring.gqa_records import Mentions, Scene, SceneObject
+from hf_vqa.scoring.gqa_records import GqaObject, GqaSceneGraph, Mentions
 from hf_vqa.scoring.grounding import grounding_score
 
 QUESTIONS = {
@@ -88,7 +88,7 @@ def test_faults_name_their_cause(score_gqa, inputs, cause):
 
 
 def test_grounding_of_maps_and_boxes():
-    right_half = Scene(200, 100, {"7": SceneObject(100, 0, 100, 100)})
+    right_half = GqaSceneGraph(200, 100, {"7": GqaObject(100, 0, 100, 100)})
     once, twice = Mentions({"1": "7"}), Mentions({"1": "7"}, {"3": "7"})
     assert grounding_score([[0, 0.25], [0.75, 0]], once, right_half) == 0.75
     assert grounding_score([[0.25, 0, 0.75, 1, 1]], twice, right_half) == 1

@@ -2,8 +2,9 @@ import random
 
 import pytest
 
-from hf_vqa.data.derived import derive_questions, grounding_box, plural
+from hf_vqa.data.derived import derive_questions, grounding_box
 from hf_vqa.knowledge.scene_graphs import Relation, SceneGraph, SceneObject
+from hf_vqa.text.inflection import plural
 
 PERSON, KNIFE = (0.0, 0.0, 0.3, 1.0), (0.7, 0.1, 0.9, 0.3)
 GRAPH = SceneGraph(

@@ -3,11 +3,12 @@ import torch
 from transformers import SiglipModel
 
 from hf_vqa import InputError
+from hf_vqa.scoring.boxes import box_iou
 from hf_vqa.vision import backbones
 from hf_vqa.vision.backbones import load_backbone
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.text_anchors import TextAnchors, has_text_tower
-from hf_vqa.vision.windows import WINDOW_BOXES, box_iou, patch_coverage
+from hf_vqa.vision.windows import WINDOW_BOXES, patch_coverage
 from tests import tiny
 
 CPU = torch.device("cpu")

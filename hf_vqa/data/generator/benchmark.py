@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from hf_vqa.data.destination import check_destination
 from hf_vqa.data.generator.images import SPLIT_SHARES, Images, find_photos
-from hf_vqa.data.generator.sampling import Route, RouteSampler, default_per_image
+from hf_vqa.data.generator.sampling import RouteSampler, SampledRoute, default_per_image
 from hf_vqa.data.generator.spool import Spool
 from hf_vqa.data.generator.statistics import Statistics
 from hf_vqa.data.generator.templates import QuestionWriter
@@ -90,7 +90,7 @@ def generate_benchmark(
 
 
 def _row(
-    image_id: str, photo: str | None, number: int, question: str, is_unseen: bool, route: Route
+    image_id: str, photo: str | None, number: int, question: str, is_unseen: bool, route: SampledRoute
 ) -> dict[str, Any]:
     return {
         "question_id": f"{image_id}-{number}",

@@ -1,11 +1,11 @@
 """Just enough grammar to put a name into a sentence unchanged: its number, article and preposition."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from hf_vqa.knowledge.entries import entity_key
-from hf_vqa.text.plurals import singular
-from hf_vqa.text.verbs import VERB_OF_FORM
+from hf_vqa.text.inflection import past_participles, singular, with_article
+from hf_vqa.text.verbs import SCENE_VERBS
 
 
 def word_set(text: str) -> frozenset[str]:
@@ -17,7 +17,6 @@ PREPOSITIONS = word_set("""
     inside into near of off on onto outside over past than through to toward towards under underneath with within
 """)
 _PEOPLE = word_set("person people man woman boy girl child baby lady guy player skier surfer rider human")
-_PLURALS = word_set("clothes glasses jeans pants people scissors shorts skis sunglasses trousers")
 _DETERMINERS = word_set("a an any the one two three four five six eight many much most some all no every each lot")
 _UNCOUNTED = word_set("""
     air art bread breakfast broccoli cheese clothing coffee dinner dirt earth electricity energy entertainment
@@ -35,10 +34,7 @@ _SURFACES = word_set("""
     lap motorway mountain plate porch road roof rug runway shelf sidewalk sofa stove street table track wall windowsill
 """)
 _VENUES = word_set("airport circus game home party school station stop university work")
-_PARTICIPLES = word_set(
-    "bought built driven drunk eaten flown found grown held kept made ridden seen sold thrown worn"
-)
-_ACTIONS = frozenset(verb.plain for verb in VERB_OF_FORM.values()) | word_set("""
+_ACTIONS = SCENE_VERBS | word_set("""
     add arrange attach bake bark become bite boil break bring build burn buy calculate call celebrate change check
     clean close collect communicate commute compose compute connect consider control cool count create dig dispose do
     draw dry eliminate enjoy entertain feel fight find fold gain gather generate get give go guard haul hear heat hide
@@ -47,6 +43,11 @@ _ACTIONS = frozenset(verb.plain for verb in VERB_OF_FORM.values()) | word_set(""
     rinse roast roll save scoop see sell send set shield smell speak spread stay steer stir store study teach tell
     toast transport turn view visit wake wash win wrap write
 """)
+
+
+@cache
+def _participles() -> frozenset[str]:
+    return frozenset(form for verb in _ACTIONS for form in past_participles(verb))
 
 
 def is_person(name: str) -> bool:
@@ -61,7 +62,7 @@ def is_action(phrase: str, presumed: bool = False) -> bool:
     words = phrase.lower().split()
     if words[0] in _ACTIONS or not presumed:
         return words[0] in _ACTIONS
-    if words[0] in _UNCOUNTED or words[0] in _DETERMINERS or words[0] in _PARTICIPLES or is_plural(words[0]):
+    if words[0] in _UNCOUNTED or words[0] in _DETERMINERS or words[0] in _participles() or is_plural(words[0]):
         return False
     return not (
         re.search(r"(?:ing|[^e]ed|al|age)$", words[0]) or re.search(r"(?:ion|ment|ship|ty)$", " ".join(words[:2]))
@@ -77,7 +78,7 @@ def _head(name: str) -> str:
 
 def is_plural(name: str) -> bool:
     head = _head(name)
-    return head in _PLURALS or singular(head) != head
+    return singular(head) != head
 
 
 @lru_cache(maxsize=2**14)
@@ -102,8 +103,7 @@ def indefinite(name: str) -> str:
         return name
     if head in ("sky", "sea", "ground", "countryside", "world"):
         return definite(name)
-    starts_with_vowel = lowered[0] in "aeiou" and not lowered.startswith(("uni", "use", "ute", "eu"))
-    return f"{'an' if starts_with_vowel else 'a'} {name}"
+    return with_article(name)
 
 
 def preposition_for(place: str) -> str:

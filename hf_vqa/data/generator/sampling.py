@@ -7,6 +7,8 @@ from math import ceil
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
+
 from hf_vqa.data.generator.quotas import AnswerQuotas, FactDecks, Side
 from hf_vqa.data.generator.templates import wording_of
 from hf_vqa.knowledge.entries import entity_key
@@ -15,6 +17,7 @@ from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.knowledge_base import KnowledgeBase, fact_key
 from hf_vqa.knowledge.layouts import Query, derive_layout, derive_step_answers
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph
+from hf_vqa.scoring.boxes import box_iou
 
 # By default the images with relations share this many questions, within a range each. The paper has 4.8 an image.
 DEFAULT_QUESTIONS, FEWEST_PER_IMAGE, MOST_PER_IMAGE = 50_000, 5, 30
@@ -51,7 +54,7 @@ for _pattern in _patterns():
     PATTERNS_BY_SCENE_SIDES[tuple(_sides)].append(_pattern)
 
 
-class Route(NamedTuple):
+class SampledRoute(NamedTuple):
     qtype: int
     layout: Query
     step_answers: list[str]
@@ -59,29 +62,25 @@ class Route(NamedTuple):
     from_knowledge: tuple[bool, ...]
 
 
-class _Thing(NamedTuple):
+class _RelatedThing(NamedTuple):
     name: str
     triplets: dict[Side, list[Fact]]
 
 
 def _overlap(first: Box | None, second: Box | None) -> float:
-    if first is None or second is None:
-        return 0.0
-    width, height = (max(0.0, min(first[at + 2], second[at + 2]) - max(first[at], second[at])) for at in (0, 1))
-    union = sum((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (first, second)) - width * height
-    return width * height / union if union > 0 else 0.0
+    return float(box_iou(np.array(first), np.array(second))) if first and second else 0.0
 
 
-def _related_things(graph: SceneGraph, scene: Scene) -> list[_Thing]:
+def _related_things(graph: SceneGraph, scene: Scene) -> list[_RelatedThing]:
     """A route passes through one thing: the cup that the man holds must be the very cup that is on the table."""
-    boxed: dict[str, list[tuple[Box | None, _Thing]]] = defaultdict(list)
-    things: dict[int, _Thing] = {}
+    boxed: dict[str, list[tuple[Box | None, _RelatedThing]]] = defaultdict(list)
+    things: dict[int, _RelatedThing] = {}
 
-    def thing_at(place: int, name: str) -> _Thing:
+    def thing_at(place: int, name: str) -> _RelatedThing:
         if place not in things:
             box = graph.objects[place].box
             same = next((thing for other, thing in boxed[name] if _overlap(box, other) >= SAME_THING_OVERLAP), None)
-            things[place] = same or _Thing(name, {"subject": [], "object": []})
+            things[place] = same or _RelatedThing(name, {"subject": [], "object": []})
             if same is None:
                 boxed[name].append((box, things[place]))
         return things[place]
@@ -106,8 +105,8 @@ class RouteSampler:
         self.per_image = per_image
         self.facts_only_per_image = ceil(min(FACTS_ONLY_QUESTIONS / max(image_count, 1), per_image / 3))
 
-    def sample(self, graph: SceneGraph, scene: Scene) -> list[Route]:
-        named, related = [_Thing(name, {}) for name in scene.names.values()], _related_things(graph, scene)
+    def sample(self, graph: SceneGraph, scene: Scene) -> list[SampledRoute]:
+        named, related = [_RelatedThing(name, {}) for name in scene.names.values()], _related_things(graph, scene)
         facts_only = [(pattern, named) for pattern in PATTERNS_BY_SCENE_SIDES[()] if named]
         with_scene = [
             (pattern, things)
@@ -118,8 +117,10 @@ class RouteSampler:
         routes = self._routes(facts_only, scene, self.facts_only_per_image)
         return routes + self._routes(with_scene, scene, self.per_image - len(routes))
 
-    def _routes(self, choices: list[tuple[Pattern, list[_Thing]]], scene: Scene, wanted: int) -> list[Route]:
-        routes: list[Route] = []
+    def _routes(
+        self, choices: list[tuple[Pattern, list[_RelatedThing]]], scene: Scene, wanted: int
+    ) -> list[SampledRoute]:
+        routes: list[SampledRoute] = []
         tried = set()
         for _ in range(min(wanted, len(choices)) * TRIES_PER_QUESTION):
             pattern, things = self.random.choice(choices)
@@ -143,7 +144,7 @@ class RouteSampler:
                             break
         return routes
 
-    def _accept(self, pattern: Pattern, triplets: list[Fact], scene: Scene) -> Route | None:
+    def _accept(self, pattern: Pattern, triplets: list[Fact], scene: Scene) -> SampledRoute | None:
         qtype, _, from_knowledge = pattern
         keys = [fact_key(triplet) for triplet in triplets]
         if len({entity for key in keys for entity in key[::2]}) <= len(keys):
@@ -173,7 +174,7 @@ class RouteSampler:
         for triplet, is_fact in zip(triplets, from_knowledge, strict=True):
             if is_fact:
                 self.decks.use(triplet, qtype)
-        return Route(qtype, layout, step_answers, triplets, from_knowledge)
+        return SampledRoute(qtype, layout, step_answers, triplets, from_knowledge)
 
     @staticmethod
     def _object_name(fact: Fact, is_fact: bool, scene: Scene) -> str:

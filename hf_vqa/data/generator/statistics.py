@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hf_vqa.data.generator.images import SPLIT_SHARES
-from hf_vqa.data.generator.sampling import Route
+from hf_vqa.data.generator.sampling import SampledRoute
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.knowledge_base import KnowledgeBase, fact_key
 
@@ -33,7 +33,7 @@ class Statistics:
         self.pair_hashes: set[int] = set()
         self.facts: set[Fact] = set()
 
-    def add(self, split: str, image_id: str, question: str, is_unseen: bool, route: Route) -> None:
+    def add(self, split: str, image_id: str, question: str, is_unseen: bool, route: SampledRoute) -> None:
         answer, uses_knowledge = route.step_answers[-1], any(route.from_knowledge)
         self.questions[split, route.qtype, uses_knowledge] += 1
         self.unseen[split] += is_unseen

@@ -11,8 +11,8 @@ from hf_vqa.data.generator.wordings import Role, Wording
 from hf_vqa.knowledge.entries import entity_key, relation_key, relation_words
 from hf_vqa.knowledge.executor import Scene
 from hf_vqa.knowledge.layouts import Query, Source
-from hf_vqa.text.plurals import singular
-from hf_vqa.text.verbs import VERB_OF_FORM, conjugated
+from hf_vqa.text.inflection import conjugated, singular
+from hf_vqa.text.verbs import VERB_OF_FORM
 
 SPLIT_BY_POSITION = ("train", "train", "train", "validation", "test")
 UNSEEN_SHARE = 0.5  # of the questions in validation and test

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 
 from hf_vqa.models.processing import Row
+from hf_vqa.scoring.boxes import box_iou
 from hf_vqa.scoring.summary import row_score
 from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.vision.regions import Regions
-from hf_vqa.vision.windows import box_iou
 
 
 def diagnose(

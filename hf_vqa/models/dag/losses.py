@@ -8,7 +8,7 @@ from hf_vqa.models.classifier.modeling import IMPOSSIBLE
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.dag.tasks import Targets
 from hf_vqa.models.layers.transfer import on_device
-from hf_vqa.vision.windows import box_iou
+from hf_vqa.scoring.boxes import box_iou
 
 
 def answer_loss(
