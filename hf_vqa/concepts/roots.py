@@ -13,7 +13,13 @@ LEAST_LIFT = 8.0  # how much commoner under-root concepts are inside the group t
 
 
 class Roots:
-    """Each cluster's root, if it has one, and which concepts lie under it."""
+    """Each cluster's root, if it has one, and which concepts lie under it.
+
+    A root is the WordNet synset above a cluster's concepts, by which the DAG paper (Gao et al.) checks its groups.
+
+    >>> Roots(wordnet, ["cat", "dog", "bus"], [np.array([0, 1]), np.array([2])]).homes(0, 0, [1])  # doctest: +SKIP
+    [0]
+    """
 
     def __init__(self, wordnet: WordNet, concepts: Sequence[str], clusters: Sequence[np.ndarray]) -> None:
         self.wordnet = wordnet

@@ -38,7 +38,11 @@ _NOUN_MODIFIERS = {"baking", "cleaning", "cooking", "cutting", "drying", "parkin
 
 
 class SpellingRules:
-    """Places new answers beside the concepts of `known` that they resemble."""
+    """Places new answers beside the concepts of `known` that they resemble.
+
+    >>> SpellingRules(LabelSpace({"animal": ["cat", "dog"]})).group_of("brown dogs")
+    'animal'
+    """
 
     def __init__(self, known: LabelSpace) -> None:
         self.group_of_key: dict[str, str] = {}

@@ -18,11 +18,20 @@ _SIMILAR, _ATTRIBUTE = "&", "="
 
 
 class Synset(NamedTuple):
+    """One sense in WordNet, by its part of speech and its place in that part's data file."""
+
     part: str
     offset: str
 
 
 class WordNet:
+    """The senses of words and what each is a kind of, from WordNet's own files (Miller 1995).
+
+    >>> wordnet = WordNet(Path("/usr/share/wordnet"))  # doctest: +SKIP
+    >>> "animal" in map(wordnet.name, wordnet.senses("dogs")[0])  # doctest: +SKIP
+    True
+    """
+
     def __init__(self, folder: Path) -> None:
         names = [f"{kind}.{part}" for kind in ("index", "data") for part in _PARTS.values()]
         if missing := [name for name in names if not (folder / name).is_file()]:

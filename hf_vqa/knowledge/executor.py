@@ -13,7 +13,16 @@ _Support = dict[str, tuple[Fact, ...]]  # an answer -> the triplets that lead to
 
 
 class Scene:
-    """A scene graph, indexed by name. Things with one name are one entry, however many boxes they have."""
+    """A scene graph, indexed by name. Things with one name are one entry, however many boxes they have.
+
+    It is what an image query runs on in the FULL setting of the KM-net paper (Cao et al. 2019).
+
+    >>> from hf_vqa.knowledge.scene_graphs import Relation, SceneObject
+    >>> things = SceneObject("cup", None), SceneObject("desk", None)
+    >>> scene = Scene(SceneGraph("1", 0, 0, things, (Relation(0, "on", 1),)))
+    >>> list(scene.index.query("rb", "on", "desks"))
+    ['cup']
+    """
 
     def __init__(self, graph: SceneGraph) -> None:
         self.names: dict[str, str] = {}  # entity key -> the scene's wording
@@ -28,6 +37,16 @@ class Scene:
 
 @dataclass(frozen=True)
 class Execution:
+    """What `execute` found: the answers of each query of a layout, and the triplets behind the final ones.
+
+    >>> from hf_vqa.knowledge.scene_graphs import Relation, SceneObject
+    >>> things = SceneObject("cup", None), SceneObject("desk", None)
+    >>> scene = Scene(SceneGraph("1", 0, 0, things, (Relation(0, "on", 1),)))
+    >>> layout = Query("ar", "K", Query("rb", "I", "on", "desk"), "UsedFor")
+    >>> execute(layout, scene, KnowledgeBase([("cup", "UsedFor", "drinking")])).step_answers
+    [['cup'], ['drinking']]
+    """
+
     step_answers: list[list[str]]  # the answers of each query, innermost first
     support: _Support  # for each final answer, its supporting triplets in chain order
 

@@ -52,7 +52,12 @@ class _Index:
 
 
 class KnowledgeBase:
-    """A set of facts. Look-ups ignore case, articles, plurals and everyday synonyms; facts keep their wording."""
+    """A set of facts. Look-ups ignore case, articles, plurals and everyday synonyms; facts keep their wording.
+
+    >>> facts = KnowledgeBase([("a bicycle", "UsedFor", "commuting")])
+    >>> [fact.object for fact in facts.query("ar", "bikes", "used for").values()]
+    ['commuting']
+    """
 
     def __init__(self, facts: Iterable[Sequence[str]] = ()) -> None:
         self._by_subject, self._by_object = _Index({}), _Index({})

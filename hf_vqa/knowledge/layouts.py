@@ -23,7 +23,13 @@ _TOKEN = re.compile(rf'[()]|"(?:[^"\\]|\\.)*+"|{_BARE.pattern}|"', re.DOTALL)
 
 @dataclass(frozen=True, slots=True)
 class Query:
-    """One elementary query. Each argument is an entry's text, or a query that yields the right sort of entry."""
+    """One elementary query. Each argument is an entry's text, or a query that yields the right sort of entry.
+
+    A tree of them is a layout, as in section III-D of the KM-net paper (Cao et al. 2019).
+
+    >>> print(Query("ar", "K", Query("rb", "I", "on", "desk"), "UsedFor"))
+    (Q_ar_K (Q_rb_I on desk) UsedFor)
+    """
 
     kind: Kind
     source: Source

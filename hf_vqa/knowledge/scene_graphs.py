@@ -18,6 +18,8 @@ _MALFORMED = (KeyError, TypeError, ValueError, AttributeError)  # what a record 
 
 
 class SceneObject(NamedTuple):
+    """A node of a scene graph, such as `SceneObject("cup", (0.1, 0.2, 0.3, 0.5), ("red",))`."""
+
     name: str
     box: Box | None  # None where the file gives no box, or no size for the photo
     attributes: tuple[str, ...] = ()
@@ -25,12 +27,22 @@ class SceneObject(NamedTuple):
 
 
 class Relation(NamedTuple):
+    """An edge of a scene graph. `Relation(0, "on", 1)` says that its first object is on its second."""
+
     subject: int  # an index into the graph's objects
     name: str
     object: int
 
 
 class SceneGraph(NamedTuple):
+    """A photo's objects and their relations, as in Visual Genome (Krishna et al. 2017) and GQA.
+
+    >>> things = SceneObject("cup", None), SceneObject("desk", None)
+    >>> graph = SceneGraph("1", 640, 480, things, (Relation(0, "on", 1),))
+    >>> [(things[a].name, name, things[b].name) for a, name, b in graph.relations]
+    [('cup', 'on', 'desk')]
+    """
+
     image_id: str
     width: int  # 0 where unknown
     height: int

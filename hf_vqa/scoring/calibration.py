@@ -9,13 +9,23 @@ _ROUNDING = 1e-2  # half-precision probabilities can sum to a little over 1
 
 
 class CalibrationBin(TypedDict):
+    """One point of a reliability curve: the means of the answers in one bin of confidence."""
+
     confidence: float
     accuracy: float
     count: int
 
 
 class Calibration:
-    """Streams answers into ten equal bins of confidence. Every value is from 0 to 1."""
+    """Streams answers into ten equal bins of confidence. Every value is from 0 to 1.
+
+    Its error is the expected calibration error of Naeini et al. 2015.
+
+    >>> calibration = Calibration()
+    >>> calibration.add(confidence=0.75, score=1)
+    >>> calibration.error()
+    0.25
+    """
 
     def __init__(self) -> None:
         self._counts = [0] * BINS

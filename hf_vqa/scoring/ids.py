@@ -15,7 +15,12 @@ def describe_ids(ids: Iterable[object], count: int) -> str:
 
 
 class IdCheck:
-    """Takes ids as they stream by, then reports every fault at once. With no `expected`, any id may come once."""
+    """Takes ids as they stream by, then reports every fault at once. With no `expected`, any id may come once.
+
+    >>> check = IdCheck(["1"])
+    >>> check.add("1")
+    >>> check.raise_if_faulty("results.json")
+    """
 
     def __init__(self, expected: Iterable[str] | None = None, *, allow_extra: bool = False) -> None:
         self._seen = {} if expected is None else dict.fromkeys(expected, False)

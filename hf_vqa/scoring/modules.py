@@ -92,6 +92,12 @@ def _answers(predictions: Any) -> list[str]:
 
 
 class VqaAccuracy(_Module):
+    """VQA's accuracy against ten references (Antol et al. 2015).
+
+    >>> VqaAccuracy().compute(predictions=["two"], references=[["2"] * 3 + ["3"] * 7])["accuracy"]
+    0.9
+    """
+
     feature_types: ClassVar = {"predictions": _TEXT, "references": datasets.List(_TEXT)}
     source = "Antol et al., VQA: Visual Question Answering, ICCV 2015."
 
@@ -138,6 +144,12 @@ class VqaAccuracy(_Module):
 
 
 class Gqa(_Module):
+    """GQA's accuracy, consistency, validity, plausibility, distribution and grounding (Hudson and Manning 2019).
+
+    >>> Gqa().compute(predictions=["cup", "red"], references=["cup", "blue"])["accuracy"]
+    0.5
+    """
+
     # A reference is kept as JSON, since official records have keys that vary and so fit no Arrow schema.
     feature_types: ClassVar = {"predictions": _TEXT, "references": _TEXT}
     source = "Hudson and Manning, GQA: A New Dataset for Real-World Visual Reasoning, CVPR 2019."
@@ -190,6 +202,13 @@ class Gqa(_Module):
 
 
 class TripletRecall(_Module):
+    """HVQR's explanation metric (Cao et al. 2019), which compares supporting facts.
+
+    >>> true = [["man", "rides", "horse"], ["horse", "IsA", "animal"]]
+    >>> TripletRecall().compute(predictions=[true[:1]], references=[true])["recall"]
+    0.5
+    """
+
     feature_types: ClassVar = {"predictions": _TRIPLETS, "references": _TRIPLETS}
     source = "Cao et al., Explainable High-order Visual Question Reasoning, 2019."
 

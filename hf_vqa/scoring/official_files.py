@@ -27,10 +27,14 @@ logger = logging.getLogger(__name__)
 
 
 class Reference(Struct, gc=False):
+    """One person's answer to a question."""
+
     answer: str
 
 
 class Annotation(Struct, gc=False):
+    """One record of a VQA annotations file (Antol et al. 2015). Files in that format may lack the types."""
+
     question_id: int | str
     image_id: int | str
     question_type: str

@@ -20,6 +20,12 @@ Record = Mapping[str, Any]
 
 
 class RowScores(NamedTuple):
+    """One answer's scores from 0 to 1, strictest first.
+
+    >>> row_scores({"answer": "dog"}, "the dog")
+    RowScores(accuracy=0.0, normalised=1.0, lenient=1.0)
+    """
+
     accuracy: float
     normalised: float
     lenient: float
@@ -60,7 +66,14 @@ class _Tally:
 
 
 class Summary:
-    """Takes one row and its prediction at a time. Every figure of the result is in percent."""
+    """Takes one row and its prediction at a time. Every figure of the result is in percent.
+
+    >>> summary = Summary()
+    >>> summary.add({"answer": "Yes"}, {"answer": "yes"}), summary.add({"answer": "2"}, {"answer": "3"})
+    (1.0, 0.0)
+    >>> summary.result()["accuracy"]
+    50.0
+    """
 
     def __init__(self) -> None:
         self._tallies: defaultdict[tuple[Any, ...], _Tally] = defaultdict(_Tally)

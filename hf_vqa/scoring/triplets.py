@@ -6,11 +6,18 @@ from typing import NamedTuple
 
 from hf_vqa.errors import InputError
 from hf_vqa.text.normalisation import CACHED_ANSWERS, canonical_answer
+from hf_vqa.text.relations import relation_key
 
 Triplets = Iterable[Sequence[str]]
 
 
 class TripletScores(NamedTuple):
+    """How well one question's supporting facts match the true ones (Cao et al. 2019).
+
+    >>> triplet_scores([("cup", "used for", "tea")], [("cup", "UsedFor", "tea"), ("cup", "on", "desk")])[:2]
+    (1.0, 0.5)
+    """
+
     precision: float  # over predicted triplets: what the paper's Table V calls recall
     recall: float  # over true triplets
     f1: float
@@ -26,7 +33,7 @@ def _distinct(triplets: Triplets) -> set[tuple[str, str, str]]:
     for triplet in triplets:
         match triplet:
             case [str(subject), str(relation), str(target)]:
-                found.add((_part(subject), _part(relation), _part(target)))
+                found.add((_part(subject), relation_key(relation), _part(target)))
             case _:
                 raise InputError(f"a triplet is three texts, [subject, relation, object], and {triplet!r} is not")
     return found
@@ -35,7 +42,7 @@ def _distinct(triplets: Triplets) -> set[tuple[str, str, str]]:
 def triplet_scores(predicted: Triplets, true: Triplets) -> TripletScores:
     """One question's scores, from 0 to 1. Order, repeats, case and underscores do not matter; direction does.
 
-    Predicting nothing scores 0, unless there is nothing to predict.
+    Relations match as they do in a knowledge base. Predicting nothing scores 0, unless there is nothing to predict.
     """
     predicted, true = _distinct(predicted), _distinct(true)
     if predicted == true:

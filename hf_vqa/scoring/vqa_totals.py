@@ -10,7 +10,12 @@ from hf_vqa.scoring.vqa import official_and_normalised
 
 
 class VqaScores:
-    """Each question's `official` and `normalised` score, both (questions,) from 0 to 1, and their totals."""
+    """Each question's `official` and `normalised` score, both (questions,) from 0 to 1, and their totals.
+
+    >>> scores = VqaScores(["Yes"], [["yes"] * 10])
+    >>> scores.official.tolist(), scores.normalised.tolist()
+    ([0.0], [1.0])
+    """
 
     def __init__(
         self,

@@ -22,7 +22,14 @@ Side = Literal["subject", "sole subject", "object"]
 
 
 class FactDecks:
-    """Draws an entity's usable facts at random. A draw costs the same however many facts the entity has."""
+    """Draws an entity's usable facts at random. A draw costs the same however many facts the entity has.
+
+    >>> decks = FactDecks(KnowledgeBase([("cup", "UsedFor", "drinking")]), Random(0))
+    >>> fact = decks.draw("cup", "subject", qtype=2)
+    >>> decks.use(fact, qtype=2)
+    >>> fact.object, decks.draw("cup", "subject", qtype=2)
+    ('drinking', None)
+    """
 
     def __init__(self, knowledge: KnowledgeBase, random: Random) -> None:
         self.knowledge, self.random = knowledge, random
@@ -64,7 +71,14 @@ class FactDecks:
 
 
 class AnswerQuotas:
-    """Counts answers by key, so that two wordings of one answer share a quota."""
+    """Counts answers by key, so that two wordings of one answer share a quota.
+
+    >>> quotas, asked = AnswerQuotas(), (2, True, ["drinking"], ("cup", "usedfor"))
+    >>> for _ in range(MAX_KNOWLEDGE_ANSWER_USES):
+    ...     quotas.use(*asked)
+    >>> quotas.allow(*asked)
+    False
+    """
 
     def __init__(self) -> None:
         self.counts: Counter[tuple] = Counter()

@@ -29,7 +29,10 @@ SAME_THING_OVERLAP = 0.7  # two boxes with one name and this intersection over u
 
 
 class Pattern(NamedTuple):
-    """One shape of question. Every triplet of it touches one thing in the scene, on the side given."""
+    """One shape of question. Every triplet of it touches one thing in the scene, on the side given.
+
+    `Pattern(2, ("subject",), (True,))` is the shape of "What is the cup used for?".
+    """
 
     qtype: int
     sides: tuple[Side, ...]
@@ -55,6 +58,8 @@ for _pattern in _patterns():
 
 
 class SampledRoute(NamedTuple):
+    """One or two linked triplets that a question will ask about, with its layout. `RouteSampler` makes them."""
+
     qtype: int
     layout: Query
     step_answers: list[str]
@@ -97,7 +102,16 @@ def default_per_image(images_with_relations: int) -> int:
 
 
 class RouteSampler:
-    """Makes a bounded number of tries on each image, so the time taken is linear in the input."""
+    """Draws routes through a scene graph and the facts, from which HVQR's questions are made (Cao et al. 2019).
+
+    It makes a bounded number of tries on each image, so the time taken is linear in the input.
+
+    >>> from hf_vqa.knowledge.scene_graphs import Relation, SceneObject
+    >>> graph = SceneGraph("1", 0, 0, (SceneObject("cup", None), SceneObject("desk", None)), (Relation(0, "on", 1),))
+    >>> routes = RouteSampler(KnowledgeBase(), Random(0), image_count=1, per_image=3).sample(graph, Scene(graph))
+    >>> sorted(route.step_answers for route in routes)
+    [['cup'], ['desk'], ['on']]
+    """
 
     def __init__(self, knowledge: KnowledgeBase, random: Random, image_count: int, per_image: int) -> None:
         self.knowledge, self.random = knowledge, random

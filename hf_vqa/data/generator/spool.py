@@ -11,7 +11,14 @@ Item = TypeVar("Item")
 
 
 class Spool(Generic[Item]):
-    """Append every item first, and then read them in any order."""
+    """Append every item first, and then read them in any order.
+
+    >>> spool = Spool(str)
+    >>> spool.append("cup")
+    >>> spool[0]
+    'cup'
+    >>> spool.close()
+    """
 
     def __init__(self, shape: Any) -> None:
         self._file = TemporaryFile()  # noqa: SIM115 - `close` ends it

@@ -23,6 +23,8 @@ def _code(text: str) -> str:
 
 
 class Statistics:
+    """Counts a generated benchmark's questions as `add` is given them. `describe` then writes the card's text."""
+
     def __init__(self) -> None:
         self.questions: Counter[tuple[str, int, bool]] = Counter()  # by split, type and use of knowledge
         self.unseen: Counter[str] = Counter()

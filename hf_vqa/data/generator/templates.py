@@ -24,6 +24,8 @@ _ADVERB = r"(?:\w+ly |often |sometimes )?"
 
 
 class Template(NamedTuple):
+    """One wording of a query, such as `Template("what is {a} used for?", "what are {a} used for?")`."""
+
     text: str
     plural_text: str  # for a plural {a}
 
@@ -104,7 +106,15 @@ LEAD_IN_TEMPLATES = _templates(wordings.LEAD_INS)
 
 
 class QuestionWriter:
-    """Words the questions about one image."""
+    """Words the questions about one image.
+
+    >>> from hf_vqa.knowledge.scene_graphs import Relation, SceneGraph, SceneObject
+    >>> things = SceneObject("cup", None), SceneObject("desk", None)
+    >>> scene = Scene(SceneGraph("1", 0, 0, things, (Relation(0, "on", 1),)))
+    >>> question, _ = QuestionWriter(scene, "train", Random(0)).write(Query("rb", "I", "on", "desk"), ["cup"])
+    >>> "on the desk" in question
+    True
+    """
 
     def __init__(self, scene: Scene, split: str, random: Random) -> None:
         self.scene, self.split, self.random = scene, split, random

@@ -107,7 +107,10 @@ FACT_RELATION_QUESTIONS = """
 
 @dataclass(frozen=True)
 class Wording:
-    """How one relation is said. A predicate starts with "is", "can" or "does"; `{r}` is the relation's own words."""
+    """How one relation is said. A predicate starts with "is", "can" or "does"; `{r}` is the relation's own words.
+
+    `Wording("is {r}; can be seen {r}")` words "on" as "is on" and as "can be seen on".
+    """
 
     predicates: str
     action_predicates: str = ""  # for an object that starts with a verb

@@ -13,7 +13,7 @@ from hf_vqa.models.kmnet.estimator import Estimate, span_bounds
 from hf_vqa.models.kmnet.grammar import SHAPE_IDS, SHAPES, Node, Shape, uses_knowledge
 from hf_vqa.models.kmnet.lexicon import UNLISTED, Lexicon
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Mention, Parse, Plan, Task
+from hf_vqa.models.kmnet.plans import MARGIN, LayoutParse, Mention, Plan, Task
 from hf_vqa.models.kmnet.words import TOKEN, stem
 
 KEPT_SHAPES, KEPT_SPANS, KEPT_RELATIONS = 3, 5, 8
@@ -30,7 +30,7 @@ _DESCRIPTION = re.compile(r"\bthe \w+ (?:(?:that|which) is )?(\w+(?: \w+){0,3})$
 Options = list[tuple[int, float]]  # one slot's numbers and scores, best first
 
 
-def decode_parses(questions: Sequence[str], estimate: Estimate, lexicon: Lexicon, memory: Memory) -> list[Parse]:
+def decode_parses(questions: Sequence[str], estimate: Estimate, lexicon: Lexicon, memory: Memory) -> list[LayoutParse]:
     spans = _best(estimate.spans, KEPT_SPANS)
     in_scenes, in_facts = _best(estimate.relations["I"], 1), _best(estimate.relations["K"], KEPT_RELATIONS)
     return [
@@ -58,7 +58,7 @@ class _Decoder:
         self.content_words = sorted({*self.stemmed} - lexicon.frame_words - {""})
         self.spelt = {key: how for layer in memory.layers for key, how in layer.relations_spelt(self.words).items()}
 
-    def parse(self, shapes: list[float], spans: list[Options], relations: dict[str, list[Options]]) -> Parse:
+    def parse(self, shapes: list[float], spans: list[Options], relations: dict[str, list[Options]]) -> LayoutParse:
         mentions = [*map(self._mention, spans)]
         likely = self._likely_shapes(shapes, mentions)
         if likely[0][0] in _LOOK_UPS and (relation := self._locating_relation(mentions[0])):
@@ -76,7 +76,7 @@ class _Decoder:
                     options = {key: value for key, value in options.items() if key not in own}
                 tasks.append(Task(node, {end: next(slots) for end in node.open_ends}, options))
             plans.append(Plan(score, tasks))
-        return Parse(plans, False, self.words, self.spelt, bool(own))
+        return LayoutParse(plans, False, self.words, self.spelt, bool(own))
 
     def _likely_shapes(self, scores: list[float], mentions: list[Mention]) -> list[tuple[Shape, float]]:
         # People's wording seldom tells which end of a fact they name, so each direction lends the other its score.

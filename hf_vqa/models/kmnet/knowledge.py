@@ -16,7 +16,7 @@ from hf_vqa.knowledge.facts import Fact
 from hf_vqa.models.kmnet.detections import Detections
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Layer, Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Mention, Parse, Task
+from hf_vqa.models.kmnet.plans import MARGIN, LayoutParse, Mention, Task
 from hf_vqa.models.kmnet.words import stems
 
 MISSED_COST = 6.0  # if the entity has none of the mention's words
@@ -58,7 +58,7 @@ class KnowledgeModule:
 
     memory: Memory
     lexicon: Lexicon
-    parse: Parse
+    parse: LayoutParse
     detections: Detections | None = None
     question: int = 0
 

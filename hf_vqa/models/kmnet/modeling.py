@@ -25,7 +25,7 @@ from hf_vqa.models.kmnet.grammar import entry_keys
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FILES, Facts, Layer, Memory
 from hf_vqa.models.kmnet.parsing import best_layout
-from hf_vqa.models.kmnet.plans import Parse, given_parse
+from hf_vqa.models.kmnet.plans import LayoutParse, given_parse
 from hf_vqa.models.kmnet.processing import KmNetProcessor
 from hf_vqa.models.kmnet.routes import Router
 from hf_vqa.models.kmnet.scope import calls_for_knowledge
@@ -149,7 +149,7 @@ class KmNetModel(VqaModel):
         ]
 
     @torch.no_grad()
-    def _parse(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[Parse]:
+    def _parse(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[LayoutParse]:
         return decode_parses(questions, self.estimator(processor.input_ids(questions)), self.lexicon, self.memory)
 
     def parse(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[Query]:

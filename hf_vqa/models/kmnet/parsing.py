@@ -6,12 +6,12 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.layouts import Query
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Parse, Plan, Task
+from hf_vqa.models.kmnet.plans import MARGIN, LayoutParse, Plan, Task
 
 _UNNAMED = "?"
 
 
-def best_layout(parse: Parse, lexicon: Lexicon, memory: Memory) -> Query:
+def best_layout(parse: LayoutParse, lexicon: Lexicon, memory: Memory) -> Query:
     """Prefers spans that name a thing of the scenes, or an entity that has the right sort of fact."""
 
     def is_linked(task: Task, text: str, relation: str) -> bool:

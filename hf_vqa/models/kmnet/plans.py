@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 
 
 @dataclass
-class Parse:
+class LayoutParse:
     """A question's plans, best first."""
 
     plans: list[Plan]
@@ -47,7 +47,7 @@ class Parse:
     has_own_relation: bool = False  # whether one of those comes from the user, and is news to the estimator
 
 
-def given_parse(layout: Query) -> Parse:
+def given_parse(layout: Query) -> LayoutParse:
     tasks = [
         Task(
             node,
@@ -56,4 +56,4 @@ def given_parse(layout: Query) -> Parse:
         )
         for node, parts in unchain(layout) or ()
     ]
-    return Parse([Plan(0.0, tasks)] if tasks else [], is_given=True)
+    return LayoutParse([Plan(0.0, tasks)] if tasks else [], is_given=True)

@@ -15,7 +15,7 @@ from hf_vqa.models.kmnet.detections import Detections
 from hf_vqa.models.kmnet.grammar import Node
 from hf_vqa.models.kmnet.knowledge import ADDED_BONUS, KnowledgeModule, Match
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import MARGIN, Mention, Parse, Task
+from hf_vqa.models.kmnet.plans import MARGIN, LayoutParse, Mention, Task
 from hf_vqa.models.kmnet.visual import VisualModule, VisualQueries
 
 BEAM = {"I": 3, "K": 8}  # middle entities kept, by the source of the next query; a look-up is the cheaper
@@ -53,7 +53,7 @@ class Router:
     memory: Memory
     top_k: int
 
-    def run(self, parses: Sequence[Parse]) -> list[list[Route]]:
+    def run(self, parses: Sequence[LayoutParse]) -> list[list[Route]]:
         """Each question's finished routes."""
         finished: list[list[Route]] = [[] for _ in parses]
         routes = [Route(plan.score, at, plan.tasks) for at, parse in enumerate(parses) for plan in parse.plans]
@@ -78,7 +78,7 @@ class Router:
                     routes += [route for route in best if source == "K" or route.score > best[0].score - MARGIN / 2]
         return finished
 
-    def _recall(self, route: Route, parse: Parse) -> list[Route]:
+    def _recall(self, route: Route, parse: LayoutParse) -> list[Route]:
         """The best fact for each answer, best first."""
         module = KnowledgeModule(self.memory, self.detections.lexicon, parse, self.detections, route.question)
         matches = module.run(route.task, route.steps[-1].answer if route.steps else None, route.is_at_last_task)

@@ -10,7 +10,7 @@ from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.models.kmnet.knowledge import CONVINCING, KnowledgeModule
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import Parse, Task
+from hf_vqa.models.kmnet.plans import LayoutParse, Task
 
 _YES_NO_OR_COUNT = re.compile(
     r"\W*(?:is|are|was|were|does|did|do(?! you know)|has|have|can(?! you (?:tell|name))|could|would|will|should"
@@ -27,7 +27,7 @@ _GENERAL = re.compile(
 _PICKS_OUT = re.compile(r"\b(?:which|what) (?:\w+ ){0,3}(?:here|in (?:this|the) (?:image|photo|picture))\b ?\w")
 
 
-def calls_for_knowledge(question: str, parse: Parse, lexicon: Lexicon, memory: Memory) -> bool:
+def calls_for_knowledge(question: str, parse: LayoutParse, lexicon: Lexicon, memory: Memory) -> bool:
     text = " ".join(question.lower().split())
     if _YES_NO_OR_COUNT.match(text):
         return False
