@@ -1,23 +1,28 @@
-"""Publishing on the Hugging Face Hub: in one commit, privately unless told otherwise, with nothing personal."""
+"""Publishing on the Hugging Face Hub: within its limits, privately unless told otherwise, with nothing personal."""
 
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
+from http import HTTPStatus
 from pathlib import Path
 
-from huggingface_hub import CommitOperation, CommitOperationAdd, CommitOperationDelete, HfApi, get_token
-from huggingface_hub.errors import RepositoryNotFoundError
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
+from huggingface_hub.errors import HfHubHTTPError, RepositoryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
 from hf_vqa.errors import InputError
+from hf_vqa.files.personal import find_personal
 from hf_vqa.files.sources import read_json
 
 logger = logging.getLogger(__name__)
 
 Files = Mapping[str, Path | bytes]  # by path in the repository
 CARD = "README.md"
+FILES_PER_COMMIT = 100  # the Hub's advice
+FILES_PER_FOLDER = 10_000  # its limit
 # Only these leave a model's folder, so notes or photos that lie in it stay at home.
 CHECKPOINT_FILES = (
     CARD,
@@ -104,40 +109,59 @@ def upload(
     files: Files, repo_id: str, repo_type: str, private: bool, token: str | None = None, *, replacing: Sequence[str]
 ) -> str:
     """Returns the repository's address. Earlier files that match `replacing` go, lest they mix with the new ones."""
+    _refuse_crowded_folders(files)
     _refuse_personal(files)
     repo_id = check_destination(repo_id, repo_type, private, token)
     api = HfApi(token=token)
     with _reaching(repo_id, "the upload failed, and your local files are unchanged"):
-        sdk = "gradio" if repo_type == "space" else None
-        address = api.create_repo(repo_id, repo_type=repo_type, private=private, exist_ok=True, space_sdk=sdk)
+        address = _create(api, repo_id, repo_type, private)
         earlier = sorted({*api.list_repo_files(repo_id, repo_type=repo_type)} - files.keys())
-        operations: list[CommitOperation] = [
-            *(CommitOperationDelete(name) for name in earlier if any(fnmatchcase(name, it) for it in replacing)),
-            *(CommitOperationAdd(name, content) for name, content in files.items()),
-        ]
-        api.create_commit(repo_id, operations, repo_type=repo_type, commit_message=f"Upload the {repo_type}")
+        # The files at the top name the others, so they go last, and nothing is removed before they have gone.
+        names = sorted(files, key=lambda name: "/" not in name)
+        names += [name for name in earlier if any(fnmatchcase(name, pattern) for pattern in replacing)]
+        for start in range(0, len(names), FILES_PER_COMMIT):
+            operations = [
+                CommitOperationAdd(name, files[name]) if name in files else CommitOperationDelete(name)
+                for name in names[start : start + FILES_PER_COMMIT]
+            ]
+            api.create_commit(repo_id, operations, repo_type=repo_type, commit_message=f"Upload the {repo_type}")
         if not private and api.repo_info(repo_id, repo_type=repo_type).private:
             logger.warning("%s was already private, and stays so until you change that in its settings", repo_id)
     return str(address)
 
 
+def _create(api: HfApi, repo_id: str, repo_type: str, private: bool) -> str:
+    sdk = "gradio" if repo_type == "space" else None
+    try:
+        return api.create_repo(repo_id, repo_type=repo_type, private=private, exist_ok=True, space_sdk=sdk)
+    except HfHubHTTPError as error:
+        if sdk and error.response.status_code == HTTPStatus.PAYMENT_REQUIRED:
+            raise InputError(
+                f"{repo_id}: the Hub makes a Gradio Space only on a paid plan: PRO for a person, and Team or "
+                "Enterprise for an organisation (error 402). Nothing was uploaded. "
+                "`hf-vqa demo` runs the same app on this machine."
+            ) from error
+        raise
+
+
+def _refuse_crowded_folders(files: Files) -> None:
+    for folder, count in Counter(name.rpartition("/")[0] for name in files).items():
+        if count > FILES_PER_FOLDER:
+            raise InputError(f"{folder}: has {count:,} files, and the Hub allows {FILES_PER_FOLDER:,} in a folder")
+
+
 def _refuse_personal(files: Files) -> None:
-    """Cards and settings hold free text, such as a credit, in which a path or a token may have landed."""
-    patterns = {"an access token": rb"\bhf_[A-Za-z0-9]{30,}"}
-    if Path.home().name:
-        patterns["a path in your home folder"] = rb"(?<![\w.])" + re.escape(f"{Path.home().as_posix()}/".encode())
+    """A path or a token may have landed in any text: a credit, a fact, a question or a photo's name."""
     for name, content in files.items():
-        if name.endswith((".md", ".json")):
-            text = content.read_bytes() if isinstance(content, Path) else content
-            for what, pattern in patterns.items():
-                if found := re.search(pattern, text):
-                    line = text.count(b"\n", 0, found.start()) + 1
-                    raise InputError(f"{name}: line {line} holds {what}, so nothing was uploaded. Take it out first.")
+        if finding := find_personal(name, content):
+            raise InputError(f"{name}: {finding}, so nothing was uploaded. Take it out first.")
 
 
 @contextmanager
 def _reaching(repo_id: str, failure: str) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:  # the Hub client's network, login and naming errors share no base class
         raise InputError(f"{repo_id}: {failure} ({' '.join(str(error).split())})") from error

@@ -3,6 +3,11 @@ import os
 from functools import cache
 from pathlib import Path
 from threading import Thread
+from urllib.parse import urlsplit
+
+# Before any library reads them: no telemetry, and no login, so that the real Hub can only be read.
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", GRADIO_ANALYTICS_ENABLED="False")
+os.environ.update(HF_TOKEN="", HUGGING_FACE_HUB_TOKEN="", HF_TOKEN_PATH=os.devnull)
 
 import pytest
 from hypothesis import settings
@@ -10,7 +15,6 @@ from hypothesis import settings
 from hf_vqa.starters import starter_folder
 from tests import tiny
 
-os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", GRADIO_ANALYTICS_ENABLED="False")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
 
@@ -107,16 +111,38 @@ def tiny_model(data_for, tiny_siglip, tmp_path_factory):
     return trained
 
 
+def refuse_writing_beyond_loopback(request):
+    if request.method not in ("GET", "HEAD") and urlsplit(str(request.url)).hostname != "127.0.0.1":
+        pytest.fail(f"a test that uploads needs the `hub` fixture: {request.method} {request.url}")
+
+
+@pytest.fixture(autouse=True)
+def real_hub_is_only_read():
+    """Some tests download public models by name, so the Hub's address cannot be loopback for all."""
+    from huggingface_hub import get_session
+
+    if refuse_writing_beyond_loopback not in (hooks := get_session().event_hooks["request"]):
+        hooks.append(refuse_writing_beyond_loopback)
+
+
 @pytest.fixture
 def hub(monkeypatch):
-    """A stand-in Hub on loopback, to which uploads go, with the user "me" logged in."""
-    from huggingface_hub import constants
+    """A stand-in Hub on loopback, to which uploads go, with the user "me" logged in.
+
+    Child processes get its address before any import. Here, it replaces the copies that the imports have made.
+    """
+    from huggingface_hub import constants, hf_api
 
     from tests.stand_in_hub import WRITER, StandInHub
 
     with StandInHub() as server:
         Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", server.address)
+        monkeypatch.setenv("HF_HUB_OFFLINE", "0")
+        template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, server.address)
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr(constants, "ENDPOINT", server.address)
+        monkeypatch.setattr(hf_api.api, "endpoint", server.address)
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)  # offline mode refuses loopback too
         monkeypatch.setenv("HF_TOKEN", WRITER)
         monkeypatch.setenv("no_proxy", "127.0.0.1")

@@ -19,6 +19,7 @@ API = rf"/api/(?P<kind>model|dataset|space)s/{REPO}"
 class Repo:
     private: bool
     files: dict = field(default_factory=dict)
+    commits: list = field(default_factory=list)  # the paths that each one touched
 
     @property
     def commit(self):
@@ -35,6 +36,7 @@ class StandInHub(ThreadingHTTPServer):
         self.address = f"http://127.0.0.1:{self.server_port}"
         self.repos = {}  # by kind and id
         self.is_full = False
+        self.has_paid_plan = True
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -84,6 +86,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.refuse(403, "Forbidden")
         asked = json.loads(self.body)
         kind, name = asked.get("type", "model"), f"{asked['organization'] or 'me'}/{asked['name']}"
+        if kind == "space" and not self.server.has_paid_plan:
+            return self.refuse(402, "Payment required")
         status = 409 if (kind, name) in self.server.repos else 200
         self.server.repos.setdefault((kind, name), Repo(asked.get("visibility") == "private"))
         return self.reply({"url": f"{self.server.address}/{'' if kind == 'model' else kind + 's/'}{name}"}, status)
@@ -99,7 +103,9 @@ class Handler(BaseHTTPRequestHandler):
     def commit(self):
         if self.token != WRITER or self.server.is_full:
             return self.refuse(403, "Storage limit reached")
-        for line in map(json.loads, self.body.splitlines()):
+        _, *lines = map(json.loads, self.body.splitlines())
+        self.repo.commits.append([line["value"]["path"] for line in lines])
+        for line in lines:
             if line["key"] == "file":
                 self.repo.files[line["value"]["path"]] = b64decode(line["value"]["content"])
             elif line["key"] == "deletedFile":

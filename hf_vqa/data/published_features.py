@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from fnmatch import fnmatchcase
 from itertools import groupby
 from pathlib import Path
@@ -38,10 +38,19 @@ class _Place(msgspec.Struct, rename="camel"):
     height: int = 0
 
 
-def read_published_features(paths: Iterable[str | Path]) -> Iterator[PublishedRegions]:
+OnBadRow = Callable[[str], None]  # given what is wrong with one photo's features, it raises or lets the rest go on
+
+
+def refuse_bad_row(fault: str) -> None:
+    raise InputError(f"{fault}. To import the other photos, add --skip-bad-rows.")
+
+
+def read_published_features(
+    paths: Iterable[str | Path], on_bad_row: OnBadRow = refuse_bad_row
+) -> Iterator[PublishedRegions]:
     """Yields one photo at a time from files, folders or zips of TSV. An HDF5 file stands for its whole set."""
     for source in dict.fromkeys(source for path in paths for source in _feature_files(Path(path))):
-        yield from _read_hdf5(source) if _is_index(source) else _read_tsv(source)
+        yield from (_read_hdf5 if _is_index(source) else _read_tsv)(source, on_bad_row)
 
 
 def _is_index(source: Source) -> bool:
@@ -73,11 +82,13 @@ def _regions(
         raise ValueError(f"the photo's size is {width:g} x {height:g}")
     if not (features.size and np.isfinite(features).all() and np.isfinite(corners).all()):
         raise ValueError("its values are missing or not finite")
+    if np.abs(features).max() > np.finfo(np.float16).max:
+        raise ValueError("its features are too large for half precision")
     boxes = corners / np.array([width, height, width, height])
     return PublishedRegions(image_id, features, boxes.clip(0, 1).astype(np.float32))
 
 
-def _read_tsv(source: Source) -> Iterator[PublishedRegions]:
+def _read_tsv(source: Source, on_bad_row: OnBadRow) -> Iterator[PublishedRegions]:
     size = None
     with open_binary(source) as stream:
         for number, line in enumerate(iter(lambda: stream.readline(_LONGEST_LINE), b""), 1):
@@ -89,8 +100,8 @@ def _read_tsv(source: Source) -> Iterator[PublishedRegions]:
                         raise ValueError(f"a region has {regions.features.shape[1]} values, and earlier ones {size}")
                     yield regions
             except ValueError as error:
-                advice = "" if line.endswith(b"\n") else ". The file may be truncated."
-                raise InputError(f"{source}: line {number} is not a photo's features: {error}{advice}") from error
+                advice = "" if line.endswith(b"\n") else ". The file may be truncated"
+                on_bad_row(f"{source}: line {number} is not a photo's features: {error}{advice}")
 
 
 def _parse_line(line: bytes) -> PublishedRegions:
@@ -107,7 +118,7 @@ def _parse_line(line: bytes) -> PublishedRegions:
     return _regions(image_id, values.reshape(regions, -1), corners.reshape(regions, 4), float(width), float(height))
 
 
-def _read_hdf5(index: Source) -> Iterator[PublishedRegions]:
+def _read_hdf5(index: Source, on_bad_row: OnBadRow) -> Iterator[PublishedRegions]:
     if isinstance(index, ZipMember):
         raise InputError(f"{index.archive}: unpack it first, because HDF5 files cannot be read from inside a zip")
     stem = plain_name(index).removesuffix("_info.json").removesuffix("_merged")
@@ -127,8 +138,11 @@ def _read_hdf5(index: Source) -> Iterator[PublishedRegions]:
             with h5py.File(path) as file:
                 features, boxes = file["features"], file.get("bboxes")
                 for image_id in image_ids:
-                    yield _stored_regions(image_id, features, boxes, position(image_id)[1], places[image_id])
-        except (OSError, KeyError, IndexError, ValueError) as error:
+                    try:
+                        yield _stored_regions(image_id, features, boxes, position(image_id)[1], places[image_id])
+                    except (IndexError, ValueError) as error:
+                        on_bad_row(f"{path}: image {image_id} is damaged, or does not match the index ({error})")
+        except (OSError, KeyError) as error:
             raise InputError(f"{path}: is damaged, or does not match {plain_name(index)} ({error})") from error
 
 

@@ -1,5 +1,6 @@
 """What `hf-vqa extract` can be given: photos, datasets, and feature files that others have published."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -10,11 +11,13 @@ from tqdm import tqdm
 
 from hf_vqa.data.manifest import MANIFEST_FILE
 from hf_vqa.data.prepared import PreparedDataset
-from hf_vqa.data.published_features import read_published_features
-from hf_vqa.errors import InputError
+from hf_vqa.data.published_features import read_published_features, refuse_bad_row
+from hf_vqa.errors import InputError, Problems
 from hf_vqa.vision.extraction import View
 from hf_vqa.vision.spec import IMPORTED, FeatureSpec
 from hf_vqa.vision.store import MANIFEST, Entry, FeatureStore
+
+logger = logging.getLogger(__name__)
 
 PHOTO_ENDINGS = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
@@ -36,14 +39,16 @@ def views_in(source: str, images: Path | None = None) -> list[View]:
     return views
 
 
-def import_features(files: Sequence[Path], folder: Path) -> tuple[FeatureStore, int]:
+def import_features(files: Sequence[Path], folder: Path, skip_bad_rows: bool = False) -> tuple[FeatureStore, int]:
     """Streams the files into a store keyed by image id, and returns it with the number of photos read.
 
     Nothing in such files says how they were made, so a store is known by its first photo's features, and later files
     of the same width are taken to come from the same detector.
     """
-    photos = read_published_features(files)
+    skipped = Problems(files[0])
+    photos = read_published_features(files, skipped.add if skip_bad_rows else refuse_bad_row)
     if (first := next(photos, None)) is None:
+        skipped.raise_if_any("No row is left to import.")
         raise InputError(f"{files[0]}: holds no features")
     spec = FeatureSpec(
         f"{first[1].shape[1]} published values a region", xxhash.xxh3_64_hexdigest(first[1].tobytes()), IMPORTED
@@ -57,8 +62,6 @@ def import_features(files: Sequence[Path], folder: Path) -> tuple[FeatureStore, 
         for image_id, values, boxes in tqdm(chain([first], photos), "Importing", unit="photo"):
             count += 1
             features = torch.tensor(values).half()
-            if not features.isfinite().all():
-                raise InputError(f"image {image_id}: its features are too large for half precision")
             if image_id not in store:
                 yield image_id, features, torch.tensor(boxes)
             elif not torch.equal(store[image_id][0], features):
@@ -67,4 +70,6 @@ def import_features(files: Sequence[Path], folder: Path) -> tuple[FeatureStore, 
                 )
 
     store.add(new_entries())
+    if skipped.count:
+        logger.warning("\n  ".join([f"Bad rows left out: {skipped.count:,}", *skipped.shown]))
     return store, count

@@ -13,7 +13,8 @@ import hf_vqa
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.writing import write_dataset
 from hf_vqa.errors import InputError
-from hf_vqa.hub import push_model
+from hf_vqa.hub import push_model, upload
+from hf_vqa.knowledge.scene_graphs import SceneGraph, SceneObject
 from tests import tiny
 from tests.stand_in_hub import READER, WRITER, Repo
 
@@ -65,7 +66,7 @@ def test_models_and_datasets_load_by_id_as_they_were(hub, few_drawn, kmnet, tmp_
 
     dataset = PreparedDataset.open(few_drawn)
     photo = dataset.photo_root / next(dataset.rows("test"))["image"]
-    settings = {"HF_ENDPOINT": hub.address, "HF_HOME": str(tmp_path / "home"), "HF_HUB_OFFLINE": "0"}
+    settings = {"HF_HOME": str(tmp_path / "home")}
     done = subprocess.run(
         [sys.executable, "-c", LOAD_BY_ID, photo, QUESTION], env=os.environ | settings, capture_output=True, text=True
     )
@@ -130,6 +131,55 @@ def test_a_token_or_a_path_in_a_card_stops_the_upload(hub, tmp_path, text, cause
     with pytest.raises(InputError, match=cause):
         dataset.push_to_hub("me/data")
     assert not hub.repos
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "hf_" + "x" * 34,
+        r"C:\Users\José\Pictures\a.jpg",
+        "d:/users/ann/a.jpg",
+        "C/Users/ann/a.jpg",
+        "see\n/home/ann/a.jpg",
+        "file:///Users/ann/a.jpg",
+        "net/people/ann/a.jpg",
+    ],
+)
+def test_personal_text_stops_an_upload_wherever_it_is(hub, tmp_path, monkeypatch, text):
+    monkeypatch.setattr(Path, "home", lambda: Path("/net/people/ann"))
+    rows = [ROW, ROW | {"question_id": "2"}]
+    places = {
+        "the image of row 2": {"splits": {"train": [ROW, rows[1] | {"image": text}]}},
+        "the answers of row 2": {"splits": {"train": [ROW, rows[1] | {"answer": "x", "answers": ["x", text]}]}},
+        "the objects of row 1": {"scene_graphs": [SceneGraph("1", 1, 1, (SceneObject("a", None, (text,)),), ())]},
+    }
+    for place, parts in places.items():
+        with pytest.raises(InputError, match=place):
+            write_dataset(tmp_path / "data", **{"splits": {"train": rows}} | parts, kind="table").push_to_hub("me/a")
+    table = f"a,b,c\n{text},b,c"
+    for content in [table.encode(), table.encode("utf-16"), json.dumps([0, text], indent=0).encode()]:
+        with pytest.raises(InputError, match=r"facts\.csv: line [23] holds"):
+            upload({"facts.csv": content}, "me/a", "model", True, replacing=())
+    assert not hub.repos
+
+
+@pytest.mark.parametrize("home", ["/root", "/home/ann"])
+def test_ordinary_text_is_uploaded(hub, tmp_path, monkeypatch, home):
+    monkeypatch.setattr(Path, "home", lambda: Path(home))
+    texts = ["https://example.org/home/news/", "root/stem/leaf", "/c/en/root/n", "home/away", "home/annex/a.jpg"]
+    rows = [ROW | {"question_id": text, "question": text} for text in texts]
+    write_dataset(tmp_path / "data", {"train": rows}, kind="table", credit=" ".join(texts)).push_to_hub("me/data")
+    assert "questions/train.parquet" in hub.repos["dataset", "me/data"].files
+
+
+def test_a_large_upload_keeps_within_the_hubs_limits(hub):
+    repo = hub.repos["dataset", "me/data"] = Repo(True, {"parts/old": b"old"})
+    files = {"index": b"all"} | {f"parts/{number}": b"%d" % number for number in range(150)}
+    upload(files, "me/data", "dataset", True, replacing=["parts/*"])
+    assert repo.files == files and [len(commit) for commit in repo.commits] == [100, 52]
+    assert "index" in repo.commits[-1]
+    with pytest.raises(InputError, match="10,001 files"):
+        upload({f"parts/{number}": b"" for number in range(10_001)}, "me/more", "dataset", True, replacing=())
 
 
 def test_a_local_backbone_is_refused(hub, tiny_model, tiny_siglip, few_drawn, tmp_path, capsys):

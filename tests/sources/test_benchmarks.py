@@ -8,6 +8,7 @@ import pytest
 from datasets import get_dataset_config_names, load_dataset
 
 from hf_vqa.cli.main import main
+from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.data.builders import visual_genome
 from hf_vqa.data.builders.fvqa import asked_part
 from hf_vqa.data.builders.registry import KINDS, prepare_source
@@ -194,6 +195,25 @@ def test_visual_genome_versions_give_one_task(version, raw, prepare):
     assert (rows[1]["question"], rows[1]["group"]) == ("Which color is this?", "color")
     assert all(len(group) > 1 for group in dataset.label_space().groups.values())
     assert set(dataset.splits) == {"train", "validation", "test"} and len([*dataset.scene_graphs()]) == 20
+
+
+def test_the_forms_of_a_verb_are_one_relation_under_its_commonest_name(raw, prepare, monkeypatch):
+    monkeypatch.setattr(visual_genome, "build_label_space", lambda names: LabelSpace({"all": [*names]}))
+
+    def write(split, *names):
+        graph = official.gqa_graph(1)
+        thing = graph["objects"]["101"] | {"attributes": []}
+        objects = {
+            str(at): thing | {"x": at, "relations": [{"name": name, "object": str(at)}]}
+            for at, name in enumerate(names)
+        }
+        official.write_json(raw / f"my_{split}_sceneGraphs.json", {split: graph | {"objects": objects}})
+
+    write("train", "wears", "wearing", "wearing", "sits on", "sits on", "sitting on")
+    write("test", "wear", "sit on")
+    rows = [row for row in rows_of(prepare("visual-genome")) if row["question_type"] == "relation"]
+    assert [row["answer"] for row in rows] == [*["wearing"] * 3, *["sits on"] * 3, "wearing", "sits on"]
+    assert [row["split"] for row in rows[-2:]] == ["test"] * 2
 
 
 def test_concepts_keep_named_splits_and_come_from_train_alone(raw, prepare, monkeypatch):

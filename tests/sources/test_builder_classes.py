@@ -1,16 +1,20 @@
 import runpy
 import shutil
 import sys
+import time
 from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
+from types import SimpleNamespace
 
 import datasets
 import pytest
+from huggingface_hub import constants, file_download
 
 from hf_vqa.cli.main import main
 from hf_vqa.data.builders.classes import GqaBuilder, HvqrBuilder
+from hf_vqa.data.builders.download import download
 from hf_vqa.data.builders.registry import KINDS, prepare_source
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError
@@ -31,7 +35,7 @@ def no_real_addresses(monkeypatch, tmp_path):
 def served(tmp_path, monkeypatch):
     """A folder, and its address on loopback."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)  # offline mode refuses loopback too
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)  # offline mode refuses loopback too
     folder = tmp_path / "served"
     folder.mkdir()
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)) as server:
@@ -91,6 +95,37 @@ def test_a_builder_downloads(served, tmp_path, monkeypatch):
     assert len(built(GqaBuilder(config_name="all"))["train"]) == 48
 
 
+def test_a_download_outlasts_its_timeout_and_resumes_after_silence(served, monkeypatch):
+    content, starts, state = b"[" + b"1," * 500 + b"1]", [], SimpleNamespace(falls_silent_at=300)
+
+    class Slow(BaseHTTPRequestHandler):
+        def do_GET(self):
+            starts.append(start := int(self.headers.get("Range", "bytes=0-")[6:-1]))
+            self.send_response(206 if start else 200)
+            self.send_header("Content-Length", len(content) - start)
+            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
+            self.end_headers()
+            for at in range(start, len(content), 100):
+                if at == state.falls_silent_at:
+                    self.rfile.read(1)  # until the client gives up
+                    return
+                self.wfile.write(content[at : at + 100])
+                time.sleep(0.02)
+
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.1)
+    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 100)
+    monkeypatch.setattr(file_download, "time", SimpleNamespace(sleep=lambda _: None))
+    with ThreadingHTTPServer(("127.0.0.1", 0), Slow) as server:
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setattr(KINDS["gqa"], "downloads", (f"http://127.0.0.1:{server.server_port}/a.json",))
+        with pytest.raises(InputError, match="Timeout"):
+            download(KINDS["gqa"])
+        state.falls_silent_at = None
+        starts.clear()
+        assert (download(KINDS["gqa"]) / "a.json").read_bytes() == content and starts[0] == 300
+        server.shutdown()
+
+
 def test_dead_addresses_say_which_file_to_put_where(served, tmp_path, monkeypatch):
     folder, address = served
     raw = official.write_vqa_cp(tmp_path / "raw")
@@ -103,7 +138,7 @@ def test_dead_addresses_say_which_file_to_put_where(served, tmp_path, monkeypatc
         prepare_source("vqa-cp", None, tmp_path / "out")
     message, place = str(raised.value), tmp_path / "downloads" / "hf_vqa" / "vqa-cp"
     assert [name in message for name in names.values()] == [False, True, True]
-    assert f"put it in {place}," in message and not (tmp_path / "out").exists()
+    assert f"put it in {place}," in message and "changing-priors" in message and not (tmp_path / "out").exists()
     for part in (gone, web_page):
         shutil.copy(raw / names[part], place)
     assert prepare_source("vqa-cp", None, tmp_path / "out").num_rows("test") == 12

@@ -124,6 +124,18 @@ def test_extract_takes_folders_and_datasets_and_skips_what_is_no_photo(few_drawn
     assert "16 photos" in capsys.readouterr().out and len(FeatureStore(tmp_path / "store")) == 16
 
 
+def test_bad_rows_of_an_import_can_be_left_out(tmp_path, capsys):
+    table = write_feature_tsv(tmp_path / "part.tsv", [1, 2, 3], size=8)
+    first, second, third = table.read_bytes().splitlines(keepends=True)
+    table.write_bytes(b"image_id\timage_w\n" + first + second[:40] + b"\n" + third)
+    command = "extract", "--import", table, "--out", tmp_path / "store"
+    assert tiny.run(*command) == 1 and "--skip-bad-rows" in capsys.readouterr().err
+    assert tiny.run(*command, "--skip-bad-rows") == 0
+    message, store = capsys.readouterr().err, FeatureStore(tmp_path / "store")
+    assert "left out: 2" in message and "line 3" in message
+    assert [photo in store for photo in "123"] == [True, False, True]
+
+
 def test_imports_add_up_and_never_mix_widths(tmp_path, capsys):
     def imported(photos, size=8):
         write_feature_tsv(tmp_path / "part.tsv", photos, size=size)

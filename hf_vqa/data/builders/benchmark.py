@@ -32,6 +32,7 @@ class Benchmark(ABC):
     clustered: ClassVar[bool] = True  # whether rows carry concept groups
     configs: ClassVar[tuple[str, ...]] = ("questions",)  # the first is the default
     downloads: ClassVar[tuple[str, ...]]  # the addresses of everything but the photos
+    download_note: ClassVar[str] = ""  # what to say when they fail
     main_files: ClassVar[tuple[str, ...]]  # name patterns, of which one must match
     other_files: ClassVar[tuple[str, ...]] = ()  # name patterns of the files that go with them
 

@@ -1,48 +1,57 @@
 """Fetches a benchmark's files into a folder, which is then read like any other."""
 
-import shutil
+from http import HTTPStatus
 from pathlib import Path, PurePosixPath
 from urllib.parse import urlsplit
 from zipfile import is_zipfile
 
 import datasets
+from filelock import FileLock
+from huggingface_hub.errors import HfHubHTTPError
+from huggingface_hub.file_download import http_get
 
 from hf_vqa.data.builders.benchmark import Benchmark
 from hf_vqa.errors import InputError
-from hf_vqa.files.writing import atomic_file
+
+_NOTHING_TO_RESUME = HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
 
 
 def download(benchmark: type[Benchmark], manager: datasets.DownloadManager | None = None) -> Path:
     """Files that are already in the folder are kept, so a user can add those whose addresses are dead."""
-    manager = manager or datasets.DownloadManager(record_checksums=False)
-    cache = manager.download_config.cache_dir or datasets.config.DOWNLOADED_DATASETS_PATH
+    cache = (manager and manager.download_config.cache_dir) or datasets.config.DOWNLOADED_DATASETS_PATH
     folder = Path(cache, "hf_vqa", benchmark.kind)
     folder.mkdir(parents=True, exist_ok=True)
     faults = []
-    for address in benchmark.downloads:
-        path = folder / PurePosixPath(urlsplit(address).path).name
-        if not path.exists() and (fault := _fetch(manager, address, path)):
-            faults.append(f"  {path.name}, from {address} ({fault})")
+    with FileLock(folder / ".lock"):
+        for address in benchmark.downloads:
+            path = folder / PurePosixPath(urlsplit(address).path).name
+            if not path.exists() and (fault := _fetch(address, path)):
+                faults.append(f"  {path.name}, from {address} ({fault})")
     if faults:
         advice = (
-            f"Find a copy of each, put it in {folder}, and run the command again. "
+            f"Run the command again to resume. Or find a copy of each, put it in {folder}, and then run it again. "
             f"Or keep the files in any folder, and run: hf-vqa prepare {benchmark.kind} FOLDER --out DIR"
         )
-        raise InputError("\n".join([f"Could not download {benchmark.kind}'s files:", *faults, advice]))
+        lines = [f"Could not download {benchmark.kind}'s files:", *faults, benchmark.download_note, advice]
+        raise InputError("\n".join(filter(None, lines)))
     return folder
 
 
-def _fetch(manager: datasets.DownloadManager, address: str, path: Path) -> str | None:
-    """Returns what went wrong, if anything did."""
+def _fetch(address: str, path: Path) -> str | None:
+    """Returns what went wrong, if anything did. It gives up only on silence, and keeps what has arrived."""
+    begun = path.with_name(f".{path.name}.incomplete")
     try:
-        fetched = Path(manager.download(address))
-    except Exception as error:  # the HTTP libraries behind the manager share no narrower class
-        return f"{type(error.__cause__ or error).__name__}: {error.__cause__ or error}"
-    with fetched.open("rb") as file:
+        with begun.open("ab") as file:
+            headers = {"Accept-Encoding": "identity"}  # a range of compressed bytes would not fit the file
+            http_get(address, file, resume_size=file.tell(), headers=headers, displayed_filename=path.name)
+    except Exception as error:  # the HTTP client's errors share no narrower class
+        if isinstance(error, HfHubHTTPError) and error.response.status_code == _NOTHING_TO_RESUME:
+            begun.unlink()
+        return f"{type(error).__name__}: {' '.join(str(error).split())}"
+    with begun.open("rb") as file:
         is_right = is_zipfile(file) if path.suffix == ".zip" else file.read(64).lstrip().startswith((b"[", b"{"))
     if not is_right:  # a retired address often serves a web page
-        fetched.unlink()
+        begun.unlink()
         return "the address serves something else"
-    with atomic_file(path) as partial:
-        shutil.move(fetched, partial)
+    begun.replace(path)
     return None

@@ -8,12 +8,13 @@ from functools import cached_property
 from hf_vqa.concepts.building import build_label_space
 from hf_vqa.concepts.label_space import YES_NO_GROUP, LabelSpace
 from hf_vqa.data.builders.benchmark import Benchmark, drawn_split
-from hf_vqa.data.manifest import split_name
+from hf_vqa.data.splits import splits_of_files
 from hf_vqa.data.writing import Row
 from hf_vqa.errors import InputError
-from hf_vqa.files.sources import Source, plain_name
+from hf_vqa.files.sources import Source
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph, read_scene_graphs
 from hf_vqa.text.normalisation import canonical_answer
+from hf_vqa.text.verbs import VERB_OF_FORM
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,12 @@ def _labelled_boxes(graph: SceneGraph) -> Iterator[tuple[Sense, Box]]:
         if (a := boxes[relation.subject]) and (b := boxes[relation.object]):
             union = min(a[0], b[0]), min(a[1], b[1]), max(a[2], b[2]), max(a[3], b[3])
             yield (canonical_answer(relation.name), "relation"), union
+
+
+def _plain_form(relation: str) -> str:
+    """ "Sits on" and "sitting on" are both "sit on"."""
+    verb, space, rest = relation.partition(" ")
+    return VERB_OF_FORM[verb].plain + space + rest if verb in VERB_OF_FORM else relation
 
 
 def _rivalries(asked: dict[Sense, str]) -> dict[str, list[str]]:
@@ -78,14 +85,17 @@ class VisualGenome(Benchmark):
     def _graph_files(self) -> list[Source]:
         return next(filter(None, map(self.files, self.main_files)))
 
+    @cached_property
+    def _split_of_file(self) -> dict[Source, str | None]:
+        return splits_of_files(self._graph_files)
+
     def _graphs(self, split: str) -> Iterator[SceneGraph]:
         """Files keep the splits that they are named for, and then any others are train. Else photos are drawn."""
-        named = {file: split_name(plain_name(file).partition("_")[0]) for file in self._graph_files}
-        drawn = not set(named.values()) & set(_SPLITS)
-        for file, name in named.items():
+        drawn = not any(self._split_of_file.values())
+        for file, name in self._split_of_file.items():
             if drawn:
                 yield from (one for one in read_scene_graphs(file) if drawn_split(one.image_id) == split)
-            elif split == (name if name in _SPLITS else "train"):
+            elif split == (name or "train"):
                 yield from read_scene_graphs(file)
 
     def _usable_graphs(self, split: str) -> Iterator[SceneGraph]:
@@ -93,16 +103,33 @@ class VisualGenome(Benchmark):
         return (graph for graph in self._graphs(split) if self.photos.find(graph.image_id) or not self.photos)
 
     @cached_property
-    def _task(self) -> tuple[LabelSpace, dict[Sense, str]]:
-        """The label space, and the group that each sense is asked under. Later splits stand in for a missing train."""
+    def _written_senses(self) -> Counter[Sense]:
+        """The train split's labels, as its annotators wrote them. Later splits stand in for a missing train."""
         counted = (
             Counter(sense for graph in self._usable_graphs(split) for sense, _ in _labelled_boxes(graph))
             for split in _SPLITS
         )
-        senses = next(filter(None, counted), Counter())
-        if not senses:
+        if not (senses := next(filter(None, counted), None)):
             self.photos.report_missing()
             raise InputError(f"{self.source}: has no boxes. Visual Genome's need image_data.json, for photo sizes.")
+        return senses
+
+    @cached_property
+    def _commonest_forms(self) -> dict[str, str]:
+        rarest_first = reversed(self._written_senses.most_common())
+        return {_plain_form(name): name for (name, role), _ in rarest_first if role == "relation"}
+
+    def _merged(self, sense: Sense) -> Sense:
+        """The relations "wear", "wears" and "wearing" are one concept, under the commonest of those names."""
+        name, role = sense
+        return (self._commonest_forms.get(_plain_form(name), name), role) if role == "relation" else sense
+
+    @cached_property
+    def _task(self) -> tuple[LabelSpace, dict[Sense, str]]:
+        """The label space, and the group that each sense is asked under."""
+        senses: Counter[Sense] = Counter()
+        for sense, count in self._written_senses.items():
+            senses[self._merged(sense)] += count
         concepts: Counter[str] = Counter()
         for (concept, _), count in senses.items():
             concepts[concept] += count
@@ -128,7 +155,8 @@ class VisualGenome(Benchmark):
     def _rows(self, split: str) -> Iterator[Row]:
         groups, left_out = self._task[1], 0
         for graph in self._usable_graphs(split):
-            for number, (sense, box) in enumerate(dict.fromkeys(_labelled_boxes(graph))):
+            labels = dict.fromkeys((self._merged(sense), box) for sense, box in _labelled_boxes(graph))
+            for number, (sense, box) in enumerate(labels):
                 if sense not in groups:
                     left_out += 1
                     continue

@@ -112,6 +112,10 @@ class VqaCp(_Vqa):
         for split in ("train", "test")
         for part in ("questions", "annotations")
     )
+    download_note = (
+        "These addresses have been reported dead since August 2024. Without the files, you can re-split VQA v2 by "
+        "the same method: hf-vqa prepare changing-priors VQA_V2_DATASET --out DIR. Its scores are not VQA-CP's."
+    )
     main_files = ("vqacp_v2_train_questions.json", "vqacp_v2_test_questions.json")
     other_files = ("vqacp_v2_*_annotations.json",)
 
