@@ -36,10 +36,10 @@ class Annotation(Struct, gc=False):
     """One record of a VQA annotations file (Antol et al. 2015). Files in that format may lack the types."""
 
     question_id: int | str
-    image_id: int | str
-    question_type: str
-    answer_type: str
     answers: Annotated[tuple[Reference, ...], Meta(min_length=1)]
+    image_id: int | str | None = None
+    question_type: str | None = None
+    answer_type: str | None = None
 
 
 class _AnnotationsFile(Struct):

@@ -8,6 +8,7 @@ from typing import Any
 from hf_vqa.errors import InputError
 from hf_vqa.files.sources import read_json
 from hf_vqa.scoring.collector import collector_paused
+from hf_vqa.scoring.gaps import WIDE_GAP, Gaps
 from hf_vqa.scoring.gqa import balanced_questions, score_gqa
 from hf_vqa.scoring.gqa_records import Attention, Choices, GqaSceneGraph
 from hf_vqa.scoring.ids import check_ids
@@ -16,6 +17,8 @@ from hf_vqa.scoring.predictions import read_predictions
 from hf_vqa.scoring.vqa_totals import VqaScores, positions_by_type
 
 VQA_SCORER = "official VQA accuracy, revision of March 2021"
+_NO_NORMALISING = "The official tool does not normalise an answer where all the references agree."
+_EXACT_MATCH = "GQA's official scorer accepts only the very text of the reference."
 
 
 def _percent(share: float) -> float:
@@ -32,7 +35,7 @@ def score_vqa_files(annotations: str | Path, predictions: str | Path, *, per_que
     scores = VqaScores(
         map(answers.__getitem__, by_id),
         ([reference.answer for reference in record.answers] for record in records),
-        [record.image_id for record in records],
+        [(record.question_id,) if record.image_id is None else record.image_id for record in records],
     )
     answer_types = positions_by_type([record.answer_type for record in records])
     question_types = positions_by_type([record.question_type for record in records])
@@ -52,6 +55,11 @@ def score_vqa_files(annotations: str | Path, predictions: str | Path, *, per_que
         "countPerQuestionType": {name: len(chosen) for name, chosen in question_types.items()},
         "scorer": VQA_SCORER,
     }
+    if result["normalised"] - result["overall"] >= WIDE_GAP:
+        gaps = Gaps()
+        for (key, record), score in zip(by_id.items(), official.tolist(), strict=True):
+            gaps.add(answers[key], [reference.answer for reference in record.answers], score)
+        result["notes"] = [_NO_NORMALISING, *gaps.notes(len(by_id))]
     if per_question:
         result["perQuestion"] = dict(zip(by_id, (100 * official).round(2).tolist(), strict=True))
     return result
@@ -81,4 +89,10 @@ def score_gqa_files(
         items = read_json(locate(attentions, "*attention*.json"), list[Attention])
         check_ids(attentions, [item.question_id for item in items])
         inputs["attentions"] = {item.question_id: item.attention for item in items}
-    return {**score_gqa(records, answers, **inputs), "ignoredPredictions": len(answers.keys() - records.keys())}
+    result = {**score_gqa(records, answers, **inputs), "ignoredPredictions": len(answers.keys() - records.keys())}
+    gaps = Gaps()
+    for key, record in balanced.items():
+        gaps.add(answers[key], [record.answer or ""], answers[key] == record.answer, record.question or "")
+    if notes := gaps.notes(len(balanced)):
+        result["notes"] = [_EXACT_MATCH, *notes]
+    return result

@@ -8,6 +8,7 @@ from zlib import crc32
 from hf_vqa.errors import InputError
 from hf_vqa.scoring.calibration import Calibration
 from hf_vqa.scoring.intervals import interval_from_totals
+from hf_vqa.scoring.sentences import sentence_score
 from hf_vqa.scoring.triplets import TripletScores, triplet_scores
 from hf_vqa.scoring.vqa import OFFICIAL_REFERENCES, official_and_normalised, score_under
 from hf_vqa.text.normalisation import canonical_answer, lenient_answer, normalise_answer
@@ -48,12 +49,20 @@ def row_scores(row: Record, answer: str | None) -> RowScores:
         accuracy = score_under(canonical_answer, answer, references)
         normalised = 1.0 if accuracy == 1 else max(accuracy, score_under(normalise_answer, answer, references))
     lenient = 1.0 if normalised == 1 else max(normalised, score_under(lenient_answer, answer, references))
+    if lenient < 1:
+        lenient = max(lenient, sentence_score(answer, references, row.get("question") or ""))
     return RowScores(accuracy, normalised, lenient)
 
 
 def row_score(row: Record, answer: str | None) -> float:
     """The score of one row whose mean is `accuracy`."""
     return row_scores(row, answer).accuracy
+
+
+def image_block(row: Record, position: int) -> int:
+    """The block that a row is resampled with. A row with no image is an image of its own."""
+    image = row.get("image_id")
+    return crc32(str(position if image is None else image).encode()) % IMAGE_BLOCKS
 
 
 class _Tally:
@@ -93,8 +102,7 @@ class Summary:
         tally = self._tallies[
             row.get("answer_type"), row.get("question_type"), row.get("qtype"), row.get("uses_knowledge")
         ]
-        image = row.get("image_id")
-        block = tally.blocks[crc32(str(self._count if image is None else image).encode()) % IMAGE_BLOCKS]
+        block = tally.blocks[image_block(row, self._count)]
         block[0] += accuracy
         block[1] += 1
         if (group := prediction.get("group")) is not None and row.get("group") is not None:

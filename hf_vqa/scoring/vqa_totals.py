@@ -32,9 +32,10 @@ class VqaScores:
         return list(accuracy_interval(scores[chosen], self._images[chosen]))
 
 
-def positions_by_type(types: Iterable[str]) -> dict[str, np.ndarray]:
-    """Where the questions of each type stand, in the types' alphabetical order."""
+def positions_by_type(types: Iterable[str | None]) -> dict[str, np.ndarray]:
+    """Where the questions of each type stand, in the types' alphabetical order. None is no type."""
     positions: dict[str, list[int]] = {}
     for position, name in enumerate(types):
-        positions.setdefault(name, []).append(position)
+        if name is not None:
+            positions.setdefault(name, []).append(position)
     return {name: np.array(positions[name]) for name in sorted(positions)}

@@ -88,7 +88,7 @@ def test_zipped_annotations(score_vqa, tmp_path):
         ("predictions", PREDICTIONS + PREDICTIONS[:1], "repeated ids: 1 (1)"),
         ("predictions", [{"question_id": 9, "answer": "no"}], "different split"),
         ("predictions", json.dumps(PREDICTIONS)[:-9], "truncated"),
-        ("predictions", [{"question_id": 1, "text": "yes"}], "'answer' or 'prediction'"),
+        ("predictions", [{"question_id": 1, "guess": "yes"}], "'answer' or 'prediction'"),
         ("predictions", [{"question_id": 1, "answer": ["yes"]}], "row 1: has several values"),
         ("predictions", json.dumps(PREDICTIONS).encode("utf-16"), "UTF-8"),
         ("predictions", "[]", "empty"),
