@@ -16,6 +16,11 @@ def add_photo_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--features", type=Path, metavar="DIR", help="a feature store (default: the shared cache)")
 
 
+def add_columns_option(parser: argparse.ArgumentParser) -> None:
+    summary = "a table's headings, as image=img_name; or its columns in order, if it has no header"
+    parser.add_argument("--columns", nargs="+", action="extend", metavar="NAME", help=summary)
+
+
 def add_model_options(parser: argparse.ArgumentParser, required: bool = True) -> None:
     parser.add_argument(
         "--model", required=required, metavar="M", help="a folder, a Hub id, starter-dag or starter-kmnet"

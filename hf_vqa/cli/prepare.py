@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hf_vqa.cli.options import add_columns_option
 from hf_vqa.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,7 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         return kinds.add_parser(name, parents=[common], help=summary, description=f"Prepares {summary}.")
 
     table = add_kind("table", "your own questions, from CSV, TSV, JSON, JSON Lines, Parquet or Excel")
-    table.add_argument("tables", type=Path, nargs="+", metavar="FILE", help="with image, question and answer columns")
+    table.add_argument(
+        "tables",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="with image, question and answer columns; or a dataset's folder or Hub id",
+    )
+    add_columns_option(table)
     table.add_argument(
         "--images", type=Path, metavar="DIR", help="where image paths start (default: beside the table)"
     )
@@ -79,7 +87,7 @@ def _prepare(options: argparse.Namespace) -> "PreparedDataset":
     if options.kind == "table":
         from hf_vqa.data.table_dataset import prepare_tables
 
-        names = ("images", "scene_graphs", "facts", "label_space", "skip_bad_rows", "overwrite", "credit")
+        names = ("images", "columns", "scene_graphs", "facts", "label_space", "skip_bad_rows", "overwrite", "credit")
         return prepare_tables(options.tables, options.out, **{name: getattr(options, name) for name in names})
     if options.kind == "drawn":
         from hf_vqa.data.drawn import prepare_drawn

@@ -11,7 +11,7 @@ from typing import Any
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.splits import split_called
-from hf_vqa.data.table import _answers
+from hf_vqa.data.table_cells import ANSWER_SEPARATORS, listed
 from hf_vqa.data.writing import Row, complete_row
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.files.tables import Rows, read_table
@@ -42,7 +42,7 @@ def _table_rows(path: Path, split: str | None) -> Iterator[Row]:
         own_split = split_name(_text(cells, "split")) or split_called(_text(cells, "sheet"))
         if split and own_split != split_name(split):
             continue
-        references = _answers(cells.get("answers", "")) or _answers(cells.get("answer", ""))
+        references = listed(cells.get("answers", ""), ANSWER_SEPARATORS) or listed(cells.get("answer", ""))
         if not all(isinstance(reference, str) for reference in references):
             problems.add(f"row {number}: the answer must be text, or a list of texts")
             continue

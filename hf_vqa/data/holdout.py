@@ -1,8 +1,10 @@
 """Chooses validation photos when a source names none."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import xxhash
+
+from hf_vqa.files.hashing import file_digest
 
 VALIDATION_SHARE = 0.1
 
@@ -17,3 +19,12 @@ def validation_photos(image_ids: Collection[str]) -> set[str]:
     if 0 < len(chosen) < len(draws):
         return chosen
     return {min(draws, key=draws.__getitem__)} if len(draws) > 1 else set()
+
+
+def validation_files(ids: Mapping[str, str]) -> set[str]:
+    """The same for photos on disk, given with their ids, by their bytes: no move matters, and copies stay together."""
+    keys = {path: file_digest(path) for path in ids}
+    if len(set(keys.values())) == 1:  # nothing but their names tells them apart
+        keys = dict(ids)
+    chosen = validation_photos(set(keys.values()))
+    return {path for path, key in keys.items() if key in chosen}

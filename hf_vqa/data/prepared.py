@@ -35,10 +35,27 @@ logger = logging.getLogger(__name__)
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
+class NotPreparedError(InputError):
+    """A repository on the Hub has no manifest, so it may be some other dataset."""
+
+
+class LocatedRow(dict[str, Any]):
+    """A whole row, which knows where its `image` starts. That is no column, so no copy of the rows holds the path.
+
+    Example: `row.photo_root / row["image"]`.
+    """
+
+    __slots__ = ("photo_root",)
+
+    def __init__(self, cells: dict[str, Any], photo_root: Path | None = None) -> None:
+        super().__init__(cells)
+        self.photo_root = photo_root
+
+
 class PreparedDataset:
     """A folder written by `prepare` or `generate`: questions by split, and perhaps facts and scene graphs.
 
-    Example: `vqa(list(PreparedDataset.open("my-data").examples("validation")))`.
+    Example: `next(PreparedDataset.open("my-data").rows("train"))["question"]`.
     """
 
     def __init__(self, folder: Path, name: str, photos: Path | None = None) -> None:
@@ -98,13 +115,8 @@ class PreparedDataset:
         return (self._completed(batch, names) for batch in self._batches(split_file(self._known(split)), names, size))
 
     def rows(self, split: str, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
-        return (row for batch in self.batches(split, columns) for row in batch.to_pylist())
-
-    def examples(self, split: str) -> Iterator[dict[str, Any]]:
-        """Rows as a pipeline takes them: `image` is the photo's whole path, and the answer's `group` is withheld."""
-        for row in self.rows(split):
-            image = row["image"] and self.photo_root and str(self.photo_root / row["image"])
-            yield row | {"image": image, "group": row["group"] if row["box"] else None}
+        rows = (row for batch in self.batches(split, columns) for row in batch.to_pylist())
+        return (LocatedRow(row, self.photo_root) for row in rows) if columns is None else rows
 
     def label_space(self) -> LabelSpace | None:
         return LabelSpace.load(self.folder / LABEL_SPACE_FILE) if LABEL_SPACE_FILE in self.manifest.files else None
@@ -191,10 +203,12 @@ class PreparedDataset:
 
 def _download(repo_id: str) -> Path:
     from huggingface_hub import hf_hub_download, snapshot_download
+    from huggingface_hub.errors import EntryNotFoundError
 
     try:
         hf_hub_download(repo_id, MANIFEST_FILE, repo_type="dataset")  # first, lest a foreign dataset be fetched whole
         return Path(snapshot_download(repo_id, repo_type="dataset"))
     except Exception as error:  # the Hub client's network, login and naming errors share no base class
         cause = str(error).strip().partition("\n")[0]
-        raise InputError(f"{repo_id}: is neither a folder nor a prepared dataset on the Hub ({cause})") from error
+        kind = NotPreparedError if isinstance(error, EntryNotFoundError) else InputError
+        raise kind(f"{repo_id}: is neither a folder nor a prepared dataset on the Hub ({cause})") from error

@@ -62,6 +62,7 @@ def change_priors(
         for group, row in grouped_rows(split):
             photos[group in test_groups].add(row["image_id"])
     held_out = validation_photos(photos[False])
+    scattered = source.manifest.photos if source.manifest.photos and source.manifest.photos.folders else None
 
     def rows_of(name: str) -> Iterator[Row]:
         for split in pool:
@@ -69,7 +70,7 @@ def change_priors(
                 if name == (
                     "test" if group in test_groups else "validation" if row["image_id"] in held_out else "train"
                 ):
-                    yield row | {"question_type": group[0]}
+                    yield row | {"question_type": group[0]} | ({"image": row["image_id"]} if scattered else {})
 
     test_sizes = Counter({group: sizes[group] for group in test_groups})
     shift = PriorShift(
@@ -84,7 +85,9 @@ def change_priors(
         kind="changing-priors",
         credit=source.credit,
         description=f"The train and validation questions of {source.name}, re-split as VQA-CP is.\n\n{shift}",
-        photo_root=source.photo_root,
+        photo_root=None if scattered else source.photo_root,
+        photo_location=scattered,
+        validation_is_held_out=bool(held_out),
         label_space=source.label_space(),
         facts=source.facts(),
         scene_graphs=source.scene_graphs(),

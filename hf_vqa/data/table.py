@@ -1,128 +1,178 @@
 """A user's table of questions, as checked rows of the one schema."""
 
-import ast
+import logging
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.photo_paths import PhotoFinder
-from hf_vqa.data.splits import split_called, split_in_name
+from hf_vqa.data.splits import hints_at_split, split_called
+from hf_vqa.data.table_cells import ANSWER_SEPARATORS, exchanges, listed, mark_in
 from hf_vqa.data.writing import Row, complete_row
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.files.tables import read_table
+from hf_vqa.files.cells import from_spreadsheet_safe
+from hf_vqa.files.columns import Columns
+from hf_vqa.files.tables import MissingColumnsError, Records, read_table
 from hf_vqa.limits import MAX_QUESTION_CHARACTERS
+from hf_vqa.text.normalisation import canonical_answer
+
+logger = logging.getLogger(__name__)
 
 REQUIRED_COLUMNS = ("image", "question")
 TEXT_COLUMNS = ("question_id", "question_type", "answer_type", "split", "sheet")
+# A sheet of predictions also has `box` and `group`. They are a model's output, so no table's are ever read as input.
+OPTIONAL_COLUMNS = ("answer", "answers", "choices", "checked", "best_guess", *TEXT_COLUMNS)
+_COLUMNS_ADVICE = (
+    "Name the columns with --columns, as in `--columns image=img_name`. "
+    "With no header, name them all in order, as in `--columns image question answer`."
+)
 
-_ITEM = r""""(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*'|-?\d+(?:\.\d+)?"""
-_TYPED_LIST = re.compile(rf"\[\s*(?:(?>{_ITEM})[\s,]*+)*+\]")  # as JSON, Python or NumPy print one
 
+@dataclass(frozen=True)
+class QuestionTable:
+    """A table of questions with its photos. `split` is for rows that name none, and `id_prefix` keeps ids apart.
 
-def read_questions(path: str | Path, images: str | Path | None = None, split: str | None = None) -> Iterator[Row]:
-    """The table's rows in order. All faults are raised together, before the first row is given.
-
-    `image` is relative to `images`, which defaults to the table's folder; a photo outside it has an absolute path.
+    Example: `QuestionTable(Path("q.csv"), PhotoFinder(Path("photos"))).rows(Problems("q.csv"))`.
     """
-    path = Path(path)
-    photos = PhotoFinder(Path(images)) if images else photos_beside(path)
-    problems = Problems(path)
 
-    def rows() -> Iterator[Row]:
-        return (row for row in checked_rows(path, photos, problems) if not split or row["split"] == split_name(split))
+    source: Path | Records
+    photos: PhotoFinder
+    columns: Columns | None = None
+    split: str = ""
+    id_prefix: str = ""
 
-    count = sum(1 for _ in rows())
-    problems.raise_if_any()
-    if not count:
-        raise InputError(
-            f"{path}: has no rows in split {split}" if split else f"{path}: has a header and no questions"
-        )
-    return (with_photo_under(photos.folder, row) for row in rows())
+    def rows(self, problems: Problems, *, labelled: bool = False, quiet: bool = False) -> Iterator[Row]:
+        """The good rows, with an absolute `image` and a `split` ("" if none is given). Each bad row is one problem.
 
-
-def photos_beside(table: Path) -> PhotoFinder:
-    if not table.exists():
-        raise InputError(f"{table}: no such file")
-    return PhotoFinder(table.parent)
-
-
-def with_photo_under(root: Path, row: Row) -> Row:
-    """The path is the photo's id, so that two photos with one name stay apart."""
-    image = row["image"].removeprefix(str(root).rstrip(os.sep) + os.sep).replace(os.sep, "/")
-    return row | {"image": image, "image_id": image}
-
-
-def checked_rows(
-    path: Path, photos: PhotoFinder, problems: Problems, *, for_training: bool = False, part: int | None = None
-) -> Iterator[Row]:
-    """The good rows, with an absolute `image` and a `split` ("" if none is given). Each bad row is one problem.
-
-    `part` numbers a table that is one of several. Its name, like a sheet's, may then give the split: `test.csv`.
-    """
-    id_prefix, file_split = ("", "") if part is None else (f"t{part}", split_in_name(path.stem) or "")
-    table = read_table(path, REQUIRED_COLUMNS, ("answer", "answers", *TEXT_COLUMNS), problems=problems)
-    for position, (number, cells) in enumerate(table, 1):
-        place = f"sheet {cells['sheet']}, row {number}" if cells.get("sheet") else f"row {number}"
-        if nested := [name for name in (*REQUIRED_COLUMNS, *TEXT_COLUMNS) if not isinstance(cells.get(name, ""), str)]:
-            problems.add(f"{place}: the {nested[0]} must be one piece of text")
-            continue
-        image, photo_fault = photos.find(cells["image"])
-        question = " ".join(cells["question"].replace("\0", "").split())
-        split = split_name(cells.get("split", "")) or split_called(cells.get("sheet", "")) or file_split
-        answer, answers = _answers(cells.get("answer", "")), _answers(cells.get("answers", ""))
-        faults = []
-        if photo_fault:
-            faults.append(
-                f"the photo {cells['image']!r:.200} {photo_fault}" if cells["image"] else "no image is named"
+        With `labelled`, answers are to be learnt or scored, so a row needs one and a model's guesses are left out.
+        """
+        only_checked = labelled and any(mark_in(cells.get("checked")) for _, cells in self._cells(Problems(""), True))
+        counts: Counter[str] = Counter()
+        sheets: dict[str, str | None] = {}
+        for position, (number, cells) in enumerate(self._cells(problems, quiet), 1):
+            place = f"sheet {cells['sheet']}, row {number}" if cells.get("sheet") else f"row {number}"
+            if nested := [name for name in TEXT_COLUMNS if not isinstance(cells.get(name, ""), str)]:
+                problems.add(f"{place}: the {nested[0]} must be one piece of text")
+                continue
+            if labelled and cells.get("checked") and mark_in(cells["checked"]) is None:
+                problems.add(f"{place}: {cells['checked']!r:.40} under checked is no mark. Use x, yes, no or nothing")
+                continue
+            if labelled and (cause := _why_no_label(cells, only_checked)):
+                counts[f"are left out, since {cause}"] += 1
+                continue
+            counts["are a model's guesses, and are taken as true since none is marked as checked"] += (
+                labelled and "best_guess" in cells and not only_checked
             )
+            if (sheet := cells.get("sheet", "")) not in sheets:
+                sheets[sheet] = split_called(sheet)
+            split = split_name(cells.get("split", "")) or sheets[sheet] or self.split
+            question_id = cells.get("question_id") or f"{self.id_prefix}q{position}"
+            turns = exchanges(cells["question"]) or [{}]
+            for turn, said in enumerate(turns, 1):
+                row, faults = self._row(cells | said, split, labelled)
+                if faults:
+                    problems.add(f"{place}: {'; '.join(faults)}")
+                    continue
+                counts["have an answer that is not among their choices"] += labelled and _is_not_offered(row)
+                yield row | {"question_id": question_id if len(turns) == 1 else f"{question_id}-{turn}"}
+        notes = [f"{count:,} of its rows {what}" for what, count in counts.items() if count]
+        notes += [
+            f"the sheet {sheet!r} makes no split, since its name is not just a split's"
+            for sheet, split in sheets.items()
+            if hints_at_split(sheet) and not split
+        ]
+        for note in notes * (not quiet):
+            logger.warning(f"{self.source}: {note}.")
+
+    def _cells(self, problems: Problems, quiet: bool) -> Iterator[tuple[int, dict[str, Any]]]:
+        try:
+            yield from read_table(
+                self.source, REQUIRED_COLUMNS, OPTIONAL_COLUMNS, problems=problems, columns=self.columns, quiet=quiet
+            )
+        except MissingColumnsError as error:
+            raise InputError(str(error) if "is empty." in str(error) else f"{error}\n{_COLUMNS_ADVICE}") from None
+
+    def _row(self, cells: dict[str, Any], split: str, labelled: bool) -> tuple[Row, list[str]]:
+        cells = {name: from_spreadsheet_safe(cell) if isinstance(cell, str) else cell for name, cell in cells.items()}
+        image, photo_fault = self.photos.find(cells["image"])
+        faults = [photo_fault] if photo_fault else []
+        if not isinstance(question := cells["question"], str):
+            return {}, [*faults, "the question must be one piece of text"]
+        question = " ".join(question.replace("\0", "").replace("<image>", " ").split())  # LLaVA's place for the photo
+        answer, answers = listed(cells.get("answer", "")), listed(cells.get("answers", ""), ANSWER_SEPARATORS)
+        choices = listed(cells.get("choices", ""), ANSWER_SEPARATORS + ",")
         if not question:
             faults.append("the question is empty")
         if len(question) > MAX_QUESTION_CHARACTERS:
             faults.append(
                 f"the question has {len(question):,} characters, and the limit is {MAX_QUESTION_CHARACTERS:,}"
             )
-        if not all(isinstance(reference, str) for reference in answer + answers):
-            faults.append("the answer must be text, or a list of texts")
-        if for_training and not re.fullmatch(r"test\w{0,50}", split):
+        for name, texts in [("answer", answer + answers), ("choices", choices)]:
+            if not all(isinstance(text, str) for text in texts):
+                faults.append(f"the {name} must be text, or a list of texts")
+        if labelled and not re.fullmatch(r"test\w{0,50}", split):
             if split not in ("", "train", "validation"):
                 faults.append(f"the split {cells['split']!r:.40} is not train, validation or test")
+            elif not answer + answers and ("answer" in cells or "answers" in cells):
+                faults.append("the answer is empty")
             elif not answer + answers:
-                has_column = "answer" in cells or "answers" in cells
-                faults.append("the answer is empty" if has_column else "there is no 'answer' or 'answers' column")
-        if faults:
-            problems.add(f"{place}: {'; '.join(faults)}")
-            continue
-        yield complete_row(
-            {
-                "question_id": cells.get("question_id") or f"{id_prefix}q{position}",
-                "image": image,
-                "question": question,
-                "answer": answer[0] if len(answer) == 1 else None,
-                "answers": answers or answer,
-                "question_type": cells.get("question_type") or None,
-                "answer_type": cells.get("answer_type") or None,
-                "split": split,
-            }
+                faults.append("there is no 'answer' or 'answers' column (name one with --columns answer=HEADING)")
+        row = {
+            "image": image,
+            "question": question,
+            "answer": answer[0] if len(answer) == 1 else None,
+            "answers": answers or answer,
+            "choices": choices or None,
+            "question_type": cells.get("question_type") or None,
+            "answer_type": cells.get("answer_type") or None,
+            "split": split,
+        }
+        return row if faults else complete_row(row), faults
+
+
+def _why_no_label(cells: dict[str, Any], only_checked: bool) -> str | None:
+    mark = mark_in(cells.get("checked"))
+    if mark is False or (only_checked and not mark):
+        return "they are not marked as checked"
+    if "best_guess" in cells and not cells.get("answer") and not cells.get("answers"):
+        return "the model declined to answer and nobody filled the answer in"
+    return None
+
+
+def _is_not_offered(row: Row) -> bool:
+    offered = map(canonical_answer, row["choices"] or ())
+    return bool(row["choices"] and row["answer"]) and canonical_answer(row["answer"]) not in offered
+
+
+def read_questions(
+    path: str | Path, images: str | Path | None = None, split: str | None = None, columns: Columns | None = None
+) -> Iterator[Row]:
+    """All the table's rows in order, checked or not. All faults are raised together, before the first row is given.
+
+    `image` is relative to `images`, which defaults to the table's folder; a photo outside it has an absolute path.
+    """
+    if not Path(path).exists():
+        raise InputError(f"{path}: no such file")
+    table = QuestionTable(Path(path), PhotoFinder(Path(images or Path(path).parent)), columns)
+    problems = Problems(path)
+
+    def rows(quiet: bool) -> Iterator[Row]:
+        return (row for row in table.rows(problems, quiet=quiet) if not split or row["split"] == split_name(split))
+
+    def located(row: Row) -> Row:
+        image = row["image"].removeprefix(os.path.join(table.photos.folder, "")).replace(os.sep, "/")  # noqa: PTH118
+        is_unpacked = row["image"] in table.photos.unpacked
+        return row | {"image": image, "image_id": Path(image).name if is_unpacked else image}
+
+    count = sum(1 for _ in rows(quiet=False))
+    problems.raise_if_any()
+    if not count:
+        raise InputError(
+            f"{path}: has no rows in split {split}" if split else f"{path}: has a header and no questions"
         )
-
-
-def _answers(cell: Any) -> list[Any]:
-    """Only a list holds several answers: `red, white` is one."""
-    if isinstance(cell, str) and _TYPED_LIST.fullmatch(cell):
-        cell = [_unquoted(item) for item in re.findall(_ITEM, cell)]
-    items = cell if isinstance(cell, list) else [cell]
-    references = (item.get("answer", item) if isinstance(item, dict) else item for item in items)  # VQA's own form
-    return [reference for reference in references if reference != ""]
-
-
-def _unquoted(item: str) -> str:
-    if item[0] not in "\"'":
-        return item
-    try:
-        text = ast.literal_eval(item.replace("\\/", "/"))
-        return text.encode("utf-16", "surrogatepass").decode("utf-16").strip()  # JSON escapes an emoji in two halves
-    except (SyntaxError, ValueError):
-        return item[1:-1].strip()
+    return map(located, rows(quiet=True))

@@ -1,13 +1,12 @@
 """`prepare table`: checks tables of questions, merges them, splits them by photo and writes the dataset."""
 
 import logging
-import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import IO
+from typing import IO, Any, Literal
 
 import msgspec
 from tqdm import tqdm
@@ -15,23 +14,29 @@ from tqdm import tqdm
 from hf_vqa.concepts.building import build_label_space
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.data.destination import check_destination
-from hf_vqa.data.holdout import validation_photos
-from hf_vqa.data.photo_paths import PhotoFinder
+from hf_vqa.data.holdout import validation_files
+from hf_vqa.data.photo_names import gather_photos, name_photos
 from hf_vqa.data.prepared import PreparedDataset
-from hf_vqa.data.table import checked_rows, photos_beside, with_photo_under
+from hf_vqa.data.splits import split_called
+from hf_vqa.data.table import QuestionTable
+from hf_vqa.data.table_sources import question_tables
 from hf_vqa.data.writing import Row, write_dataset
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.columns import Columns
 from hf_vqa.knowledge.facts import read_facts
 from hf_vqa.knowledge.scene_graphs import SceneGraph, read_scene_graphs
 
 logger = logging.getLogger(__name__)
+Purpose = Literal["train", "evaluate", "predict"]
 
 
 def prepare_tables(
-    tables: Sequence[Path],
+    tables: Sequence[Any],
     out: Path,
     *,
     images: Path | None = None,
+    columns: Columns | None = None,
+    purpose: Purpose = "train",
     scene_graphs: Sequence[Path] = (),
     facts: Sequence[Path] = (),
     label_space: Path | None = None,
@@ -40,25 +45,27 @@ def prepare_tables(
     credit: str = "",
     copy_photos: bool = False,
 ) -> PreparedDataset:
-    sources = [*tables, *scene_graphs, *facts, label_space, images]
-    if missing := [str(path) for path in sources if path and not path.exists()]:
+    """`tables` and `purpose` are as in `open_dataset`."""
+    extras = [*scene_graphs, *facts, label_space, images]
+    if missing := [str(path) for path in extras if path and not path.exists()]:
         raise InputError(f"{', '.join(missing)}: no such file or folder")
-    if len({table.resolve() for table in tables}) < len(tables):
-        raise InputError("The same table is given twice.")
+    sources = [*(table for table in tables if isinstance(table, str | Path)), *extras]
     check_destination(out, overwrite=overwrite, keep=sources)
     base = LabelSpace.load(label_space) if label_space else None
-    finders = [PhotoFinder(images)] * len(tables) if images else list(map(photos_beside, tables))
 
     # Rows wait on disk: their splits and the photos' common folder are known only once all have been read.
-    with tempfile.TemporaryFile() as spool:
-        given_splits = _spool_rows(tables, finders, spool, skip_bad_rows)
-        root = _photo_root([finder.folder for finder in finders], given_splits)
-        ids = {photo: with_photo_under(root, {"image": photo})["image_id"] for photo in given_splits}
-        home = {photo: min(splits - {""}, key=_split_order, default="train") for photo, splits in given_splits.items()}
+    with tempfile.TemporaryFile() as spool, tempfile.TemporaryDirectory() as scratch:
+        parts = question_tables(tables, images, columns, Path(scratch))
+        given_splits = _spool_rows(parts, spool, skip_bad_rows, labelled=purpose != "predict")
+        if holds_photos := any(part.photos.unpacked for part in parts):
+            ids, root, location = gather_photos(given_splits, Path(scratch))
+        else:
+            ids, root, location = name_photos(given_splits, [part.photos.folder for part in parts])
+        home = _splits_of_photos(given_splits, ids, "train" if purpose == "train" else "test")
         names = {*home.values(), *(name for splits in given_splits.values() for name in splits if name)}
         held_out = set()
-        if "validation" not in names:
-            held_out = validation_photos([ids[photo] for photo in home if home[photo] == "train"])
+        if "validation" not in names and purpose == "train":
+            held_out = validation_files({photo: ids[photo] for photo in home if home[photo] == "train"})
             outcome = f"it is made from {len(held_out):,} of the photos" if held_out else "none can be spared for one"
             logger.info(f"No photos are marked for a validation split, {'so' if held_out else 'and'} {outcome}.")
 
@@ -67,7 +74,7 @@ def prepare_tables(
             for row in map(msgspec.json.decode, spool):
                 image_id = ids[row["image"]]
                 split = row["split"] or home[row["image"]]  # a row with no split stays with its photo
-                if name == ("validation" if split == "train" and image_id in held_out else split):
+                if name == ("validation" if split == "train" and row["image"] in held_out else split):
                     yield row | {"image": image_id, "image_id": image_id}
 
         return write_dataset(
@@ -81,8 +88,22 @@ def prepare_tables(
             scene_graphs=(graph for path in scene_graphs for graph in _joined_graphs(path, ids.values())),
             overwrite=overwrite,
             sources=sources,
-            copy_photos=copy_photos,
+            copy_photos=copy_photos or holds_photos,
+            photo_location=location,
+            validation_is_held_out=bool(held_out),
         )
+
+
+def _splits_of_photos(given: dict[str, set[str]], ids: dict[str, str], default: str) -> dict[str, str]:
+    """Where each photo's rows go if they name no split. If no row names one, folders such as `test/` may."""
+    if any(splits != {""} for splits in given.values()):
+        return {photo: min(splits - {""}, key=_split_order, default="train") for photo, splits in given.items()}
+    folders = {photo: image_id.rpartition("/")[0] for photo, image_id in ids.items()}
+    named = {folder: next(filter(None, map(split_called, folder.split("/"))), None) for folder in {*folders.values()}}
+    if not {"train"} < (found := set(filter(None, named.values()))):
+        return dict.fromkeys(given, default)
+    logger.info(f"The photos' folders give the splits {', '.join(sorted(found))}. A split column would overrule them.")
+    return {photo: named[folder] or "train" for photo, folder in folders.items()}
 
 
 def _split_order(name: str) -> tuple[bool, bool, str]:
@@ -90,15 +111,15 @@ def _split_order(name: str) -> tuple[bool, bool, str]:
 
 
 def _spool_rows(
-    tables: Sequence[Path], finders: Sequence[PhotoFinder], spool: IO[bytes], skip_bad_rows: bool
+    tables: Sequence[QuestionTable], spool: IO[bytes], skip_bad_rows: bool, labelled: bool
 ) -> dict[str, set[str]]:
     """Writes the good rows as JSON lines, and returns the splits given for each photo."""
     given_splits: dict[str, set[str]] = defaultdict(set)
     reports, bad_rows = [], 0
-    for number, (table, finder) in enumerate(zip(tables, finders, strict=True), 1):
-        problems = Problems(table)
-        rows = checked_rows(table, finder, problems, for_training=True, part=number if len(tables) > 1 else None)
-        for row in tqdm(rows, desc=f"Checking {table.name}", unit=" rows", delay=2, leave=False, disable=None):
+    for table in tables:
+        problems = Problems(table.source)
+        rows = table.rows(problems, labelled=labelled)
+        for row in tqdm(rows, desc=f"Checking {table.source}", unit=" rows", delay=2, leave=False, disable=None):
             given_splits[row["image"]].add(row["split"])
             spool.write(msgspec.json.encode(row) + b"\n")
         bad_rows += problems.count
@@ -107,19 +128,15 @@ def _spool_rows(
         except InputError as report:
             reports.append(str(report))
     if not given_splits:
-        raise InputError("\n".join(reports) or f"{', '.join(map(str, tables))}: has a header and no questions")
+        names = ", ".join(str(table.source) for table in tables)
+        raise InputError("\n".join(reports) or f"{names}: has a header and no questions to use")
     if reports and not skip_bad_rows:
-        raise InputError("\n".join([*reports, "Correct the table, or pass --skip-bad-rows to leave such rows out."]))
+        raise InputError(
+            "\n".join([*reports, "Correct the table, or use `prepare table --skip-bad-rows` to leave such rows out."])
+        )
     if reports:
         logger.warning("\n".join([*reports, f"Skipped {bad_rows:,} bad row{'s' * (bad_rows > 1)}."]))
     return given_splits
-
-
-def _photo_root(folders: Sequence[Path], photos: Iterable[str]) -> Path:
-    """The tables' folder if it holds every photo. Otherwise the photos' own, which keeps home folders out of ids."""
-    holds_photos = Path(os.path.commonpath(list({photo.rpartition(os.sep)[0] + os.sep for photo in photos})))
-    holds_tables = Path(os.path.commonpath(folders))
-    return holds_tables if holds_photos.is_relative_to(holds_tables) else holds_photos
 
 
 def _joined_graphs(path: Path, image_ids: Iterable[str]) -> Iterator[SceneGraph]:

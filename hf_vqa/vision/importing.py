@@ -13,13 +13,12 @@ from hf_vqa.data.manifest import MANIFEST_FILE
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.published_features import read_published_features, refuse_bad_row
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.pictures import PHOTO_ENDINGS
 from hf_vqa.vision.extraction import View
 from hf_vqa.vision.spec import IMPORTED, FeatureSpec
 from hf_vqa.vision.store import MANIFEST, Entry, FeatureStore
 
 logger = logging.getLogger(__name__)
-
-PHOTO_ENDINGS = {".avif", ".bmp", ".gif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
 
 def views_in(source: str, images: Path | None = None) -> list[View]:

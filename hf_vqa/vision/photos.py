@@ -1,38 +1,38 @@
 """Decoding a photo as its owner sees it."""
 
-import warnings
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from hf_vqa.errors import InputError
+from hf_vqa.files.pictures import open_picture
 from hf_vqa.limits import MAX_PIXELS
 
 Photo = str | Path | Image.Image
 _SIDEWAYS = {5, 6, 7, 8}  # the EXIF orientations that swap width and height
+_LARGE_PIXELS = 2**24  # above this, a photo is shrunk as it is converted
+_STRIP_PIXELS = 2**21
+_BIT_DEPTHS = (8, 10, 12, 14, 16)
 
 
 def load_photo(photo: Photo, at_least: int | None = None) -> tuple[Image.Image, tuple[int, int]]:
     """Returns the upright RGB picture and its full (width, height).
 
-    With `at_least`, a large JPEG is decoded at a reduced size whose sides are no shorter than that.
+    With `at_least`, a large photo is given at a reduced size whose sides are no shorter than that.
     """
     name = "the photo" if isinstance(photo, Image.Image) else str(photo)
     try:
         if isinstance(photo, Image.Image):
-            return _decode(photo, name, None)  # a draft would change the caller's image
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
-            opened = Image.open(photo)
-        with opened:
-            return _decode(opened, name, at_least)
+            return _decode(photo, name, at_least, may_draft=False)  # a draft would change the caller's image
+        with open_picture(photo) as opened:
+            return _decode(opened, name, at_least, may_draft=True)
     except FileNotFoundError:
         raise InputError(f"{name}: no such photo") from None
     except Image.DecompressionBombError:
         raise InputError(f"{name}: has more than the limit of {MAX_PIXELS:,} pixels") from None
     except UnidentifiedImageError:
-        raise InputError(f"{name}: cannot be read as a photo. Save it as JPEG or PNG; HEIC is not read.") from None
+        raise InputError(f"{name}: cannot be read as a photo. Save it as JPEG or PNG.") from None
     except InputError:
         raise
     except Exception as error:  # Pillow's decoders raise errors of many kinds on damaged files
@@ -41,27 +41,48 @@ def load_photo(photo: Photo, at_least: int | None = None) -> tuple[Image.Image, 
         raise InputError(f"{name}: cannot be read as a photo ({cause})") from None
 
 
-def _decode(image: Image.Image, name: str, at_least: int | None) -> tuple[Image.Image, tuple[int, int]]:
+def _decode(
+    image: Image.Image, name: str, at_least: int | None, may_draft: bool
+) -> tuple[Image.Image, tuple[int, int]]:
     width, height = image.size
     if not 0 < width * height <= MAX_PIXELS:
         raise InputError(f"{name}: has {width * height:,} pixels, and the limit is {MAX_PIXELS:,}")
-    if at_least:
+    if at_least and may_draft:
         image.draft("RGB", (at_least, at_least))
-    is_reduced = image.size != (width, height)
-    upright = _to_rgb(ImageOps.exif_transpose(image))
-    if not is_reduced:  # Pillow turns a TIFF itself, so its orientation cannot be trusted to swap the sides
-        return upright, upright.size
-    return upright, (height, width) if image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS else (width, height)
+    is_drafted = image.size != (width, height)
+    image.load()  # Pillow turns a TIFF itself as it loads it, so the size and orientation are read afterwards
+    size = (width, height) if is_drafted else image.size
+    is_large = image.width * image.height > _LARGE_PIXELS
+    picture = _to_rgb(image, max(1, min(image.size) // (3 * at_least)) if at_least and is_large else 1)
+    picture.getexif()[ExifTags.Base.Orientation] = orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    ImageOps.exif_transpose(picture, in_place=True)
+    return picture, size[::-1] if orientation in _SIDEWAYS else size
 
 
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode[0] in "IF":  # Pillow would clip 16-bit values to white, and fractions to black
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        white = next((top for top in (1, 255) if image.mode in "IF" and values.max() <= top), 65535)
-        image = Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def _to_rgb(image: Image.Image, factor: int) -> Image.Image:
+    """Converts and shrinks by `factor` a strip at a time, since each step on the whole would take another copy."""
+    step = factor * max(1, _STRIP_PIXELS // (image.width * factor))
+    boxes = [(0, top, image.width, min(top + step, image.height)) for top in range(0, image.height, step)]
+    is_deep = image.mode[0] in "IF"  # Pillow would clip 16-bit values to white, and fractions to black
+    white = _white(max(_values(image.crop(box)).max() for box in boxes)) if is_deep else 255
+    picture = Image.new("RGB", (-(-image.width // factor), -(-image.height // factor)))
+    for box in boxes:
+        strip = image.crop(box)
+        if is_deep:
+            strip = Image.fromarray((_values(strip) * (255 / white)).clip(0, 255).round().astype(np.uint8))
+        if strip.has_transparency_data:
+            strip = Image.alpha_composite(Image.new("RGBA", strip.size, "white"), strip.convert("RGBA"))
+        picture.paste(strip.convert("RGB").reduce(factor), (0, box[1] // factor))
+    return picture
+
+
+def _values(image: Image.Image) -> np.ndarray:
+    return np.nan_to_num(np.asarray(image, np.float32))
+
+
+def _white(brightest: float) -> int:
+    """Scanners store 10, 12 or 14 bits in a 16-bit file and seldom say so. The least depth that fits is taken."""
+    return next((top for top in (1, *(2**bits - 1 for bits in _BIT_DEPTHS)) if brightest <= top), 2**16 - 1)
 
 
 def photo_pixels(photo: Photo, side: int) -> tuple[np.ndarray, tuple[int, int]]:

@@ -62,6 +62,8 @@ def test_two_foreign_paths_never_become_one_photo(capsys):
         ("""['a' "it's"]""", ["a", "it's"]),
         ("[007, 1.0]", ["007", "1.0"]),
         ("[blank]", ["[blank]"]),
+        ("red; red; pink", ["red", "red", "pink"]),
+        ("[red, dark red]", ["red", "dark red"]),
         ([{"answer": "a", "answer_id": 1}, {"answer": "b"}], ["a", "b"]),
     ],
 )

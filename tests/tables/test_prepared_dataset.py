@@ -32,6 +32,7 @@ def test_version_1_opens_with_the_same_content():
         "target_box": [0, 0, 0.5, 1],
     }
     assert (dataset.photo_root / row["image"]).is_file()
+    assert row["choices"] is None and not dataset.validation_is_held_out
     assert dataset.label_space().groups == {"color": ["red", "blue"]}
     assert list(dataset.facts()) == [("cup", "UsedFor", "drinking")]
     objects = SceneObject("cup", (0, 0, 0.5, 1), ("red",), "1"), SceneObject("table", None, (), "2")

@@ -1,6 +1,8 @@
 import csv
 import gzip
 import json
+import zipfile
+from datetime import date, time, timedelta
 
 import openpyxl
 import pyarrow as pa
@@ -31,6 +33,9 @@ def saved(folder, name, content):
         ("plain.csv", CSV),
         ("excel.CSV", "\ufeffsep=;\r\n" + CSV.replace(",", ";").replace("\n", ";\r\n")),
         ("tabs.csv", CSV.replace(",", "\t")),
+        ("unicode.txt", CSV.replace(",", "\t").replace("\n", "\r\n").encode("utf-16")),
+        ("rows.json", json.dumps([list(ROWS[0]), *(list(row.values()) for row in ROWS)])),
+        ("unmarked.csv", CSV.encode("utf-16-le")),
         ("mac.txt", CSV.replace("\n", "\r")),
         (
             "titled.csv",
@@ -72,6 +77,72 @@ def test_workbook_rows_are_numbered_and_shown_as_in_excel(tmp_path):
     ]
 
 
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (0.125, "0%", "13%"),
+        (7, "000", "007"),
+        (1234.5, '"$"#,##0.00', "$1,234.50"),
+        (2.5, '0.0 "kg"', "2.5 kg"),
+        (0.1 + 0.2, "General", "0.3"),
+        (time(10, 30), "h:mm", "10:30"),
+        (time(15, 5), "h:mm AM/PM", "3:05 PM"),
+        (timedelta(hours=25), "[h]:mm", "25:00"),
+        (date(2024, 3, 5), "d-mmm-yy", "5-Mar-24"),
+        (date(2024, 3, 5), "mm-dd-yy", "2024-03-05"),
+        (0.25, "# ?/?", None),
+    ],
+)
+def test_a_cell_is_the_text_that_its_sheet_shows_or_is_named(tmp_path, value, number_format, shown):
+    book = openpyxl.Workbook()
+    book.active.append(["image", "answer", "unread"])
+    book.active.append(["a", value, 0.5])
+    book.active["B2"].number_format, book.active["C2"].number_format = number_format, "0.0E+00"
+    book.save(tmp_path / "t.xlsx")
+    if shown:
+        assert read(tmp_path / "t.xlsx") == [{"image": "a", "answer": shown}]
+    else:
+        with pytest.raises(InputError, match="row 2: cell B2"):
+            read(tmp_path / "t.xlsx")
+
+
+def test_a_sheet_that_is_left_out_is_named(tmp_path, caplog):
+    book = openpyxl.Workbook()
+    book.active.append(["image", "answer"])
+    book.create_sheet("Garden").append(["image", "reply"])
+    book.save(tmp_path / "t.xlsx")
+    assert read(tmp_path / "t.xlsx") == []
+    assert "'Garden' is left out, since it has no column named 'answer'" in caplog.text
+
+
+def test_open_document_cells_are_merged_repeated_and_shown(tmp_path):
+    def cell(text, attributes=""):
+        return f"<t:table-cell {attributes}><x:p>{text}</x:p></t:table-cell>"
+
+    rows = [
+        cell("image") + cell("answer"),
+        cell("a", 't:number-rows-spanned="2"') + cell("50%"),
+        "<t:covered-table-cell/>" + cell("<x:span>dark</x:span><x:s/>red"),
+        cell("b", 't:number-columns-repeated="2"') + '<t:table-cell t:number-columns-repeated="999"/>',
+    ]
+    space = "urn:oasis:names:tc:opendocument:xmlns"
+    body = "".join(f"<t:table-row>{row}</t:table-row>" for row in rows)
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr(
+            "content.xml", f'<t:table xmlns:t="{space}:table:1.0" xmlns:x="{space}:text:1.0">{body}</t:table>'
+        )
+    assert [tuple(row.values()) for row in read(tmp_path / "t.ods")] == [("a", "50%"), ("a", "dark red"), ("b", "b")]
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [("l\u2019entrée du café", "cp1252"), ("20°C", "cp1252"), ("красный чайник на столе", "cp1251"), ("é", "utf-8")],
+)
+def test_excel_plain_csv_is_decoded_however_late_its_first_accent(tmp_path, text, encoding):
+    content = "image,answer\n" + "a,plain\n" * 3000 + f"b,{text}\n"
+    assert read(saved(tmp_path, "t.csv", content.encode(encoding)))[-1]["answer"] == text
+
+
 def test_an_unclosed_quote_in_tab_separated_text_swallows_nothing(tmp_path):
     path = saved(tmp_path, "t.tsv", 'image\tanswer\na\t"6 inch\nb\tno\n')
     assert read(path) == [{"image": "a", "answer": '"6 inch'}, {"image": "b", "answer": "no"}]
@@ -84,8 +155,8 @@ def test_an_unclosed_quote_in_tab_separated_text_swallows_nothing(tmp_path):
         ("t.csv", "", "is empty"),
         ("t.csv", "image,answer,Answer\na,b,c\n", "two columns named 'answer'"),
         ("t.csv", 'image,answer\na,red, white\nb,"open\nc,no\n', "(?s)row 2: has more cells.*row 3: has a quotation"),
-        ("t.csv", CSV.encode("utf-16"), "Save it as UTF-8"),
-        ("t.csv", "image,answer\na,café\n".encode("cp1252"), "Save it as UTF-8"),
+        ("t.csv", "image,answer,notes\na,red, or blue\nb,no\n", "row 2: .*'red, or blue' may be cut in two"),
+        ("t.csv", 'image,question,answer\na,A?,"\nb,B?,"\nc,C?,no\n', "row 2: has a quotation"),
         ("t.json", json.dumps(ROWS).encode("utf-16"), "Save it as UTF-8"),
         ("t.json", json.dumps(ROWS)[:-9], "truncated"),
         (

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageFile
 
 from hf_vqa import InputError
+from hf_vqa.vision import photos
 from hf_vqa.vision.photos import load_photo, photo_pixels
 
 SIZE = (40, 30)
@@ -36,6 +37,9 @@ def clear_palette():
         (clear_palette(), "GIF", (255, 255, 255)),
         (filled(90 * 257, np.uint16), "PNG", (90, 90, 90)),
         (filled(90 * 257, ">u2"), "TIFF", (90, 90, 90)),
+        (filled(180 * 4, np.uint16), "PNG", (180, 180, 180)),
+        (filled(90 * 16, np.uint16), "TIFF", (90, 90, 90)),
+        (Image.new("RGB", SIZE, (90, 90, 90)), "HEIF", (90, 90, 90)),
         (filled(90, np.int32), "TIFF", (90, 90, 90)),
         (filled(0.5, np.float32), "TIFF", (128, 128, 128)),
     ],
@@ -69,6 +73,16 @@ def test_a_large_jpeg_is_decoded_small(tmp_path):
     Image.new("RGB", (2000, 1000)).save(tmp_path / "photo.jpg")
     image, size = load_photo(tmp_path / "photo.jpg", at_least=224)
     assert (image.size, size) == ((500, 250), (2000, 1000))
+
+
+def test_a_large_png_is_shrunk_strip_by_strip_to_the_same_picture(tmp_path, monkeypatch):
+    photo = Image.fromarray(np.random.default_rng(0).integers(0, 256, (101, 203, 4), np.uint8))
+    photo.save(tmp_path / "photo.png")
+    whole = load_photo(photo)[0]
+    monkeypatch.setattr(photos, "_LARGE_PIXELS", 1000)
+    monkeypatch.setattr(photos, "_STRIP_PIXELS", 2000)
+    image, size = load_photo(tmp_path / "photo.png", at_least=8)
+    assert size == photo.size and image.tobytes() == whole.reduce(4).tobytes()
 
 
 @pytest.mark.parametrize("side", [11_000, 60_000])

@@ -10,6 +10,7 @@ from random import Random
 from hf_vqa.data.generator.spool import Spool
 from hf_vqa.data.splits import splits_of_files
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.pictures import PHOTO_ENDINGS
 from hf_vqa.files.sources import Source
 from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.knowledge.scene_graphs import Relation, SceneGraph, find_scene_graph_files, read_scene_graphs
@@ -17,7 +18,6 @@ from hf_vqa.knowledge.scene_graphs import Relation, SceneGraph, find_scene_graph
 logger = logging.getLogger(__name__)
 
 SPLIT_SHARES = {"train": 0.6, "validation": 0.2, "test": 0.2}
-_PHOTO_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff")
 
 
 class Images:
@@ -91,7 +91,7 @@ def find_photos(folders: Sequence[str | Path], image_ids: Sequence[str]) -> tupl
             from_root, from_folder = (Path(parent).relative_to(base).parts for base in (root, folder))
             for name in names:
                 stem, dot, suffix = name.rpartition(".")
-                if (dot + suffix).lower() in _PHOTO_SUFFIXES:
+                if (dot + suffix).lower() in PHOTO_ENDINGS:
                     for image_id in {stem, name, "/".join([*from_folder, stem]), "/".join([*from_folder, name])}:
                         candidates[image_id].add("/".join([*from_root, name]))
     found = {image_id: sorted(candidates[image_id]) for image_id in image_ids if image_id in candidates}
