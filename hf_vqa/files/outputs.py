@@ -16,6 +16,7 @@ from pathlib import Path
 import xxhash
 
 from hf_vqa.errors import InputError
+from hf_vqa.files.cache import UnwritableCacheError, cache_folder
 from hf_vqa.files.hashing import file_digest
 from hf_vqa.files.writing import atomic_file, refuse_other_than_file
 
@@ -24,10 +25,6 @@ logger = logging.getLogger(__name__)
 FILE_BROWSER_LITTER = {".DS_Store", "Thumbs.db", "desktop.ini"}
 OVERWRITE_ADVICE = "Name another file, or add --overwrite (in Python, overwrite=True)."
 _OPENING_BYTES = 2**16
-
-
-def cache_location() -> Path:
-    return Path(os.environ.get("HF_VQA_CACHE") or "~/.cache/hf_vqa").expanduser()
 
 
 @dataclass(frozen=True)
@@ -74,29 +71,38 @@ class OutputFile:
             logger.warning("%s may have been edited, so a copy of it is kept as %s", self.path, copy)
 
     def remember(self, written: Path) -> None:
-        with suppress(OSError):  # without a cache, the next run is only more careful
-            mark = self._content_mark(written)
-            mark.parent.mkdir(parents=True, exist_ok=True)
-            mark.touch()
+        with suppress(OSError, UnwritableCacheError):  # without a cache, the next run is only more careful
+            _mark_file(self._content_mark(written)).touch()
             if self.signature:
-                self._path_mark().touch()
+                _mark_file(self._path_mark()).touch()
 
     def _is_free(self) -> bool:
         if self.overwrite or not self.path.exists() or not self.path.stat().st_size:
             return True
-        return os.access(self._content_mark(self.path), os.F_OK)
+        return _is_marked(self._content_mark(self.path))
 
     def _came_from_elsewhere(self) -> bool:
-        if self.signature is None or os.access(self._path_mark(), os.F_OK):
+        if self.signature is None or _is_marked(self._path_mark()):
             return False
         with self.path.open("rb") as file:
             return bool(re.search(self.signature, file.read(_OPENING_BYTES)))
 
-    def _content_mark(self, file: Path) -> Path:
-        return cache_location() / "written" / f"{self.kind}-{file_digest(file)}"
+    def _content_mark(self, file: Path) -> str:
+        return f"{self.kind}-{file_digest(file)}"
 
-    def _path_mark(self) -> Path:
-        return cache_location() / "written" / f"at-{xxhash.xxh3_128_hexdigest(os.fsencode(self.path.resolve()))}"
+    def _path_mark(self) -> str:
+        return f"at-{xxhash.xxh3_128_hexdigest(os.fsencode(self.path.resolve()))}"
+
+
+def _mark_file(mark: str) -> Path:
+    (folder := cache_folder() / "written").mkdir(exist_ok=True)
+    return folder / mark
+
+
+def _is_marked(mark: str) -> bool:
+    with suppress(OSError, UnwritableCacheError):
+        return _mark_file(mark).exists()
+    return False
 
 
 def files_in(folder: Path) -> set[str]:
