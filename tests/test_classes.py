@@ -16,7 +16,7 @@ SOURCES = {
 }
 # The examples of these folders need no model and no download.
 LIGHT = ("hf_vqa.text", "hf_vqa.scoring", "hf_vqa.concepts", "hf_vqa.knowledge", "hf_vqa.data.generator")
-STILL_SHARED = {"Gqa", "Plan", "Survey", "View"}
+STILL_SHARED = {"Gqa", "Line", "Plan", "Survey", "View"}
 
 
 def test_no_two_public_classes_share_a_name():

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hf_vqa.cli.options import add_columns_option
+
 _PREDICTIONS = "an official results file, the output of `hf-vqa predict`, or a table with question_id and answer"
 _FILES = "Files may be gzipped or zipped. Name one file of several in a zip as ARCHIVE.zip/NAME.json."
 _SHOWN_CHANGES = 20
@@ -25,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="answers by question_id, or by image and question. Further files are compared with the first",
     )
     table.add_argument("--split", metavar="S", help="(default: all of a table, and a dataset's test split)")
+    add_columns_option(table)
     table.add_argument("--json", action="store_true", help="print every figure, and every changed answer, as JSON")
     vqa = tasks.add_parser("vqa", help="the official accuracy of VQA v2 and VQA-CP", epilog=_FILES)
     vqa.add_argument("--annotations", required=True, metavar="FILE", help="the official annotations")
@@ -54,7 +57,7 @@ def run(options: argparse.Namespace) -> None:
     if options.task == "table":
         from hf_vqa.data.table_scores import score_table
 
-        result = score_table(options.answers, options.predictions, options.split)
+        result = score_table(options.answers, options.predictions, options.split, options.columns)
         lines = _table_lines(result)
     elif options.task == "vqa":
         result = score_vqa_files(options.annotations, options.predictions, per_question=options.per_question)

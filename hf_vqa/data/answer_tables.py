@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from hf_vqa.data.manifest import split_name
-from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.data.opening import open_dataset
 from hf_vqa.data.splits import split_called
-from hf_vqa.data.table_cells import ANSWER_SEPARATORS, listed
+from hf_vqa.data.table_cells import ANSWER_SEPARATORS, exchanges, listed, mark_in
 from hf_vqa.data.writing import Row, complete_row
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.files.cells import from_spreadsheet_safe
+from hf_vqa.files.columns import Columns
 from hf_vqa.files.tables import Rows, read_table
 from hf_vqa.knowledge.facts import readable_relation
 from hf_vqa.scoring.ids import IdCheck
@@ -22,43 +24,53 @@ from hf_vqa.scoring.predictions import ANSWER_COLUMNS, predicted_answer
 _NAMING_COLUMNS = ("question_id", "image", "image_id", "question")
 _TYPE_COLUMNS = ("question_type", "answer_type", "qtype")
 _FACT_COLUMNS = ("facts", "reason")  # the second is HVQR's name
-_TRUTH_COLUMNS = ("answer", "answers", "split", "sheet", "uses_knowledge", "KB")
+_TRUTH_COLUMNS = ("answer", "answers", "split", "sheet", "checked", "uses_knowledge", "KB")
 
 
-def reference_rows(source: str, split: str | None = None) -> Iterator[Row]:
+def reference_rows(source: str, split: str | None = None, columns: Columns | None = None) -> Iterator[Row]:
     """The rows of a table, or of a dataset's split. That is its test split, as in `predict`, unless one is given."""
-    if Path(source).is_file() or (Path(source).suffix and not Path(source).exists()):
-        return _table_rows(Path(source), split)
-    dataset = PreparedDataset.open(source)
+    if Path(source).is_file():
+        return _table_rows(Path(source), split, columns)
+    dataset = open_dataset(source, columns=columns, purpose="evaluate")
     if split is None and len(dataset.splits) > 1 and "test" not in dataset.splits:
         raise InputError(f"{source}: choose one of its splits with --split: {', '.join(dataset.splits)}")
     return dataset.rows(split or ("test" if "test" in dataset.splits else dataset.splits[0]))
 
 
-def _table_rows(path: Path, split: str | None) -> Iterator[Row]:
+def _table_rows(path: Path, split: str | None, columns: Columns | None) -> Iterator[Row]:
     problems = Problems(path)
+    ways = [["answer"], ["answers"], ["conversations"]]
     optional = [*_NAMING_COLUMNS, *_TYPE_COLUMNS, *_FACT_COLUMNS, *_TRUTH_COLUMNS]
-    for position, (number, cells) in enumerate(_read(path, [["answer"], ["answers"]], optional, problems), 1):
+    marks = (mark_in(cells.get("checked")) for _, cells in _read(path, ways, optional, Problems(path), columns, True))
+    only_checked = any(marks)  # the other rows of a reviewed sheet are still a model's guesses
+    for position, (number, cells) in enumerate(_read(path, ways, optional, problems, columns), 1):
         own_split = split_name(_text(cells, "split")) or split_called(_text(cells, "sheet"))
         if split and own_split != split_name(split):
             continue
-        references = listed(cells.get("answers", ""), ANSWER_SEPARATORS) or listed(cells.get("answer", ""))
-        if not all(isinstance(reference, str) for reference in references):
-            problems.add(f"row {number}: the answer must be text, or a list of texts")
-            continue
-        knowledge = (_text(cells, "uses_knowledge") or _text(cells, "KB")).lower()
-        yield complete_row(
-            {
-                **{name: _text(cells, name) or None for name in ("question", *_TYPE_COLUMNS)},
-                "question_id": _question_id(cells) or f"q{position}",  # as `predict` numbers such rows
-                "image": _photo(cells),
-                "image_id": _text(cells, "image_id") or _photo(cells) or None,
-                "answers": references,
-                "uses_knowledge": knowledge not in ("0", "0.0", "false", "no") if knowledge else None,
-                "facts": _facts(cells, number, problems),
-            }
-        )
+        key = _question_id(cells) or f"q{position}"  # as `predict` numbers such rows
+        mark = mark_in(cells.get("checked"))
+        turns = exchanges(cells.get("conversations")) or [{}]
+        for turn, said in enumerate(turns, 1):
+            row = _reference(cells | said, number, problems)
+            row["question_id"] = key if len(turns) == 1 else f"{key}-{turn}"
+            yield complete_row(row | {"answers": []} if mark is False or (only_checked and not mark) else row)
     problems.raise_if_any()
+
+
+def _reference(cells: dict[str, Any], number: int, problems: Problems) -> Row:
+    references = listed(cells.get("answers", ""), ANSWER_SEPARATORS) or listed(cells.get("answer", ""))
+    if not all(isinstance(reference, str) for reference in references):
+        problems.add(f"row {number}: the answer must be text, or a list of texts")
+        references = []
+    knowledge = _text(cells, "uses_knowledge") or _text(cells, "KB")
+    return {name: _text(cells, name) or None for name in _TYPE_COLUMNS} | {
+        "question": _text(cells, "question").replace("<image>", "").strip() or None,
+        "image": _photo(cells),
+        "image_id": _text(cells, "image_id") or _photo(cells) or None,
+        "answers": references,
+        "uses_knowledge": mark_in(knowledge),
+        "facts": _facts(cells, number, problems),
+    }
 
 
 class AnswerFile:
@@ -150,16 +162,30 @@ class AnswerFile:
         return self.count - len(self._used)
 
 
-def _read(path: Path, ways: Sequence[list[str]], optional: Sequence[str], problems: Problems) -> Rows:
+def _read(
+    path: Path,
+    ways: Sequence[list[str]],
+    optional: Sequence[str],
+    problems: Problems,
+    columns: Columns | None = None,
+    quiet: bool = False,
+) -> Rows:
     """The table, by the first of these sets of required columns that it has."""
     errors = []
     for required in ways:
-        rows = read_table(path, required, [name for name in optional if name not in required], problems=problems)
+        others = [name for name in optional if name not in required]
+        rows = read_table(path, required, others, problems=problems, columns=columns, quiet=quiet)
         try:
-            return chain(list(islice(rows, 1)), rows)
+            first = list(islice(rows, 1))
         except InputError as error:
             errors.append(error)
+        else:
+            return ((number, _as_typed(cells)) for number, cells in chain(first, rows))
     raise errors[0]
+
+
+def _as_typed(cells: dict[str, Any]) -> dict[str, Any]:
+    return {name: from_spreadsheet_safe(cell) if isinstance(cell, str) else cell for name, cell in cells.items()}
 
 
 def _text(cells: dict[str, Any], column: str) -> str:

@@ -40,7 +40,7 @@ def score_vqa_files(annotations: str | Path, predictions: str | Path, *, per_que
     answer_types = positions_by_type([record.answer_type for record in records])
     question_types = positions_by_type([record.question_type for record in records])
     official = scores.official
-    result = {
+    result: dict[str, Any] = {
         "overall": _percent(official.mean()),
         "perAnswerType": {name: _percent(official[chosen].mean()) for name, chosen in answer_types.items()},
         "perQuestionType": {name: _percent(official[chosen].mean()) for name, chosen in question_types.items()},

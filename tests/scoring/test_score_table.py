@@ -74,6 +74,25 @@ def test_what_is_left_out_is_counted(score):
     assert len(result["notes"]) == 2
 
 
+def test_other_shapes_of_true_answers(score, tmp_path):
+    renamed = TRUTH.replace("answer", "label")
+    assert score(renamed, BY_ID, options=["--json", "--columns", "answer=label"])["accuracy"] == 75
+    header, _, bare = TRUTH.partition("\n")
+    assert score(bare, BY_ID, options=["--json", "--columns", *header.split(",")])["accuracy"] == 75
+    turns = [("human", "<image>\nWhat color is the circle?"), ("gpt", "red"), ("human", "Is there a cross?")]
+    talk = [{"from": who, "value": text} for who, text in [*turns, ("gpt", "no")]]
+    assert score(lines([{"image": "a.jpg", "conversations": talk}]), BY_PHOTO)["accuracy"] == 50
+    (folder := tmp_path / "imagefolder").mkdir()
+    official_files.write_photo(folder / "a.jpg", 1)
+    (folder / "metadata.csv").write_text("file_name,question,answer\na.jpg,Is there a cross?,yes\n")
+    assert score(folder, BY_PHOTO)["accuracy"] == 100
+
+
+def test_a_reviewed_sheets_unchecked_guesses_are_not_the_truth(score):
+    result = score("question_id,answer,checked\n1,'=red,x\n2,no,\n", "question_id,answer\n1,=red\n2,yes\n")
+    assert (result["accuracy"], result["count"], result["unlabelled"]) == (100, 1, 1)
+
+
 def test_rows_with_no_ids_are_numbered_as_predict_numbers_them(score):
     truth = 'question,answers\nWhat?,"[""cup"", ""cup""]"\nWho?,man\n'
     assert score(truth, "question_id,answer\nq2,boy\nq1,cup\n")["accuracy"] == 50
