@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from labels import content_lines
-from lexicon import is_a, plural
+from lexicon import is_a
 
-from hf_vqa.text.plurals import singular
+from hf_vqa.text.inflection import plural, singular
 
 _THING = re.compile(r"\[([SRPT]) ([^\]]+)\]")
 

@@ -11,8 +11,7 @@ from pathlib import Path
 from labels import content_lines
 
 from hf_vqa.concepts.wordnet import STANDARD_FOLDER, Synset, WordNet
-from hf_vqa.text.plurals import singular
-from hf_vqa.text.verbs import VERB_OF_FORM, conjugated
+from hf_vqa.text.inflection import conjugated, singular
 
 WORDS = {
     name: [word.replace("_", " ") for word in words.split()]
@@ -29,12 +28,6 @@ NOT_THINGS = ("picture", "place", "occasion", "looks", "unseen", "generic")
 @cache
 def is_a(word: str, *classes: str) -> bool:
     return any(word in WORDS[name] or singular(word) in WORDS[name] for name in classes)
-
-
-def plural(noun: str) -> str:
-    if singular(last := noun.split()[-1]) != last:
-        return noun
-    return noun[:-3] + "men" if noun.endswith("man") else re.sub(r"oes$", "os", conjugated(noun).third_person)
 
 
 class Lexicon:
@@ -87,7 +80,6 @@ class Lexicon:
         pools["rare_adjective"] = [word for word in adjectives if word not in self.nouns]
         verbs = [conjugated(verb) for verb in sorted(self.verbs) if verb in vocabulary and len(verb) > 3]
         pools["any_verbing"] = [verb.progressive for verb in verbs if verb.progressive in vocabulary]
-        pools["any_verbing"] += sorted({verb.progressive for verb in VERB_OF_FORM.values()})
         glosses = (line for part in self.wordnet.data.values() for line in part.values())
         pools["remark"] = [
             text for line in glosses for text in re.findall(r'"((?:I|We|we|You|you|My|my) [\w ,\']+)"', line)

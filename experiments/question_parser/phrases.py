@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lexicon import Lexicon, is_a
 
-from hf_vqa.text.plurals import singular
+from hf_vqa.text.inflection import singular
 
 BE = ("is", "are", "was", "were", "'s")
 DO = ("do", "does", "did", "can", "could", "will", "would", "should", "might")
