@@ -99,8 +99,8 @@ class AnswerFile:
         key, photo, question = _question_id(cells), _photo(cells), _text(cells, "question")
         answer = predicted_answer(cells)
         if answer is None:
-            self._problems.add(f"row {number}: has no column named 'answer' or 'prediction', or LLaVA's 'text'")
-        elif not isinstance(answer, str):
+            raise InputError(f"{self.path}: row {number} has no column named 'answer', 'prediction' or 'text'")
+        if not isinstance(answer, str):
             self._problems.add(f"row {number}: has several values where one answer is needed")
         elif key in self._by_id:
             self._problems.add(f"row {number}: repeats the id {key[:40]!r} of row {self._by_id[key]['row']}")
