@@ -2,7 +2,8 @@
 
 import logging
 import os
-from collections.abc import Callable, Collection
+import unicodedata
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -32,7 +33,7 @@ _SPLIT_NAMES = {
 
 def split_name(name: str) -> str:
     """One spelling for each split: `Train` is `train`, `dev` is `validation`, and `test-dev` is `testdev`."""
-    name = "_".join(name.lower().replace("-", "").rstrip(".").split())
+    name = "_".join(unicodedata.normalize("NFKC", name).lower().replace("-", "").rstrip(".").split())
     return _SPLIT_NAMES.get(name, name)
 
 
@@ -63,7 +64,7 @@ class PhotoLocation(msgspec.Struct, omit_defaults=True):
         if self.absolute is None or beside == Path(self.absolute):
             return beside
         original = Path(self.absolute)
-        digests = self.digests or {self.sample: _digest_if_there(original / self.sample)}
+        digests: Mapping[str, str | None] = self.digests or {self.sample: _digest_if_there(original / self.sample)}
         if digests == {self.sample: None}:  # nothing was recorded, and nothing is left to compare with
             return beside if (beside / self.sample).exists() else original
         here, there = (

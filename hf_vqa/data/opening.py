@@ -57,7 +57,7 @@ def open_datasets(
             except NotPreparedError:
                 datasets.append(_from_cache([load_with_datasets(source)], source.as_posix(), photos, columns, purpose))
         elif not source.exists():
-            raise InputError(f"{source}: no such table or dataset folder")
+            raise InputError(f"{source}: no such dataset folder or table")
         elif source.is_dir():
             datasets.append(_from_cache([source], source.resolve().name, photos, columns, purpose))
         elif source is tables[0]:

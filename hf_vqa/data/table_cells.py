@@ -3,6 +3,7 @@
 import ast
 import re
 from typing import Any
+from unicodedata import normalize
 
 ANSWER_SEPARATORS = ";|\n"  # and no comma, since `red, white` is one answer
 
@@ -17,7 +18,7 @@ _MARKS = {
 
 def mark_in(cell: Any) -> bool | None:
     """Whether a `checked` cell says yes or no. None if it says neither."""
-    return _MARKS.get(cell.casefold().removesuffix("\ufe0f")) if isinstance(cell, str) else None
+    return _MARKS.get(normalize("NFKC", cell).casefold().removesuffix("\ufe0f")) if isinstance(cell, str) else None
 
 
 def listed(cell: Any, separators: str = "") -> list[Any]:
@@ -44,9 +45,9 @@ def _unquoted(item: str) -> str:
         return item[1:-1].strip()
 
 
-def exchanges(cell: Any) -> list[dict[str, str]]:
+def exchanges(cell: Any) -> list[dict[str, Any]]:
     """The questions and answers of a conversation, in LLaVA's form or a chat template's. Empty for another cell."""
-    pairs: list[dict[str, str]] = []
+    pairs: list[dict[str, Any]] = []
     for turn in cell if isinstance(cell, list) else ():
         if not isinstance(turn, dict):
             return []

@@ -10,6 +10,7 @@ from typing import Any
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.photo_paths import PhotoFinder
 from hf_vqa.data.prepared import HUB_ID
+from hf_vqa.data.schema import ROW_SCHEMA
 from hf_vqa.data.splits import split_in_name, splits_of_files
 from hf_vqa.data.table import QuestionTable
 from hf_vqa.errors import InputError
@@ -91,6 +92,10 @@ def _parts_of(dataset: Any, name: str, folder: Path) -> Iterator[tuple[Records, 
     for key, part in dataset.items():
         if not hasattr(part, "with_format"):
             raise InputError(f"Data must be a path, a Hub id, a Dataset or a DatasetDict, not {type(part).__name__}")
+        if set(ROW_SCHEMA.names) - {"choices"} <= set(part.column_names or ()):
+            logger.warning(
+                f"{name}: its boxes, groups and layouts are read only from a prepared dataset's folder or id."
+            )
         split = split_name(str(key))
         if key and not re.fullmatch(r"train|validation|test\w*", split):
             split = split_in_name(split) or ""

@@ -1,6 +1,7 @@
 """Which of a table's headings holds which column."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 
@@ -22,7 +23,7 @@ OTHER_NAMES = {  # in order of preference: beside a path, an id is only a number
 @lru_cache(maxsize=1024)
 def plain_heading(heading: str) -> str:
     """`Question ID`, `questionId` and `question_id` are one heading."""
-    return re.sub(r"[\W_]+", "", heading.casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", heading).casefold())
 
 
 class WantedColumns:

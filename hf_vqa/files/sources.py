@@ -1,8 +1,10 @@
 """Finding and opening source files as they were downloaded: plain, gzipped or inside a zip. Nothing is unpacked."""
 
 import codecs
+import filecmp
 import gzip
 import io
+import logging
 import os
 import zlib
 from collections.abc import Iterator
@@ -17,6 +19,8 @@ import ijson
 import msgspec
 
 from hf_vqa.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,14 @@ def find_files(root: str | Path, *patterns: str) -> list[Path | ZipMember]:
         matches = any(fnmatchcase(name, pattern.lower()) for pattern in patterns)
         if matches and (name not in found or isinstance(found[name], ZipMember)):
             found[name] = source
+        elif matches and _differ(found[name], source):
+            logger.warning(f"{source}: is left out, since {found[name]} has its name. To read both, name each file.")
     return [found[name] for name in sorted(found)]
+
+
+def _differ(first: Path | ZipMember, second: Path | ZipMember) -> bool:
+    is_comparable = isinstance(first, Path) and isinstance(second, Path) and first.name == second.name
+    return is_comparable and not filecmp.cmp(str(first), str(second))
 
 
 def _open_member(archive: ZipFile, source: ZipMember) -> IO[bytes]:

@@ -8,12 +8,12 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from hf_vqa.errors import InputError
 from hf_vqa.files.pictures import open_picture
 from hf_vqa.limits import MAX_PIXELS
+from hf_vqa.vision.bit_depth import from_deep_colour, white_level
 
 Photo = str | Path | Image.Image
 _SIDEWAYS = {5, 6, 7, 8}  # the EXIF orientations that swap width and height
 _LARGE_PIXELS = 2**24  # above this, a photo is shrunk as it is converted
 _STRIP_PIXELS = 2**21
-_BIT_DEPTHS = (8, 10, 12, 14, 16)
 
 
 def load_photo(photo: Photo, at_least: int | None = None) -> tuple[Image.Image, tuple[int, int]]:
@@ -24,9 +24,9 @@ def load_photo(photo: Photo, at_least: int | None = None) -> tuple[Image.Image, 
     name = "the photo" if isinstance(photo, Image.Image) else str(photo)
     try:
         if isinstance(photo, Image.Image):
-            return _decode(photo, name, at_least, may_draft=False)  # a draft would change the caller's image
+            return _decode(photo, name, at_least, is_ours=False)  # decoding small would change the caller's image
         with open_picture(photo) as opened:
-            return _decode(opened, name, at_least, may_draft=True)
+            return _decode(opened, name, at_least, is_ours=True)
     except FileNotFoundError:
         raise InputError(f"{name}: no such photo") from None
     except Image.DecompressionBombError:
@@ -41,15 +41,15 @@ def load_photo(photo: Photo, at_least: int | None = None) -> tuple[Image.Image, 
         raise InputError(f"{name}: cannot be read as a photo ({cause})") from None
 
 
-def _decode(
-    image: Image.Image, name: str, at_least: int | None, may_draft: bool
-) -> tuple[Image.Image, tuple[int, int]]:
+def _decode(image: Image.Image, name: str, at_least: int | None, is_ours: bool) -> tuple[Image.Image, tuple[int, int]]:
     width, height = image.size
     if not 0 < width * height <= MAX_PIXELS:
         raise InputError(f"{name}: has {width * height:,} pixels, and the limit is {MAX_PIXELS:,}")
-    if at_least and may_draft:
+    if at_least and is_ours:
         image.draft("RGB", (at_least, at_least))
     is_drafted = image.size != (width, height)
+    if is_ours and image.mode == "RGB" and any("RGB;16" in str(tile.args) for tile in getattr(image, "tile", ())):
+        image = from_deep_colour(image)
     image.load()  # Pillow turns a TIFF itself as it loads it, so the size and orientation are read afterwards
     size = (width, height) if is_drafted else image.size
     is_large = image.width * image.height > _LARGE_PIXELS
@@ -64,7 +64,7 @@ def _to_rgb(image: Image.Image, factor: int) -> Image.Image:
     step = factor * max(1, _STRIP_PIXELS // (image.width * factor))
     boxes = [(0, top, image.width, min(top + step, image.height)) for top in range(0, image.height, step)]
     is_deep = image.mode[0] in "IF"  # Pillow would clip 16-bit values to white, and fractions to black
-    white = _white(max(_values(image.crop(box)).max() for box in boxes)) if is_deep else 255
+    white = white_level(max(_values(image.crop(box)).max() for box in boxes)) if is_deep else 255
     picture = Image.new("RGB", (-(-image.width // factor), -(-image.height // factor)))
     for box in boxes:
         strip = image.crop(box)
@@ -78,11 +78,6 @@ def _to_rgb(image: Image.Image, factor: int) -> Image.Image:
 
 def _values(image: Image.Image) -> np.ndarray:
     return np.nan_to_num(np.asarray(image, np.float32))
-
-
-def _white(brightest: float) -> int:
-    """Scanners store 10, 12 or 14 bits in a 16-bit file and seldom say so. The least depth that fits is taken."""
-    return next((top for top in (1, *(2**bits - 1 for bits in _BIT_DEPTHS)) if brightest <= top), 2**16 - 1)
 
 
 def photo_pixels(photo: Photo, side: int) -> tuple[np.ndarray, tuple[int, int]]:

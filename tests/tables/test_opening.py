@@ -135,7 +135,8 @@ def test_a_hub_dataset_that_is_not_prepared_is_read_by_its_id(hub, tmp_path, mon
 
 
 @pytest.mark.parametrize(
-    ("source", "message"), [("photos/q.csv", "no such table"), ("gone", "no such table"), (3, "not int")]
+    ("source", "message"),
+    [("photos/q.csv", "no such dataset folder or table"), ("gone", "no such dataset folder or table"), (3, "not int")],
 )
 def test_what_is_no_dataset_is_named(source, message):
     with pytest.raises(InputError, match=message):

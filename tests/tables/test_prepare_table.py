@@ -40,7 +40,12 @@ def column(name, folder="data"):
 
 
 def test_paths_and_splits_from_another_computer_are_understood():
-    rows = [r"photos\a.jpg,Q,x,Train", r"C:\Users\me\other\a.jpg,Q,x,dev", "./Photos/c.jpg,Q,,TEST", "other/a,Q,x,"]
+    rows = [
+        r"photos\a.jpg,Q,x,Train",
+        r"C:\Users\me\other\a.jpg,Q,x,dev",
+        "./Photos/c.jpg,Q,,\uff34EST",
+        "other/a,Q,x,",
+    ]
     assert prepare(table(*rows)) == 0
     assert column("image_id") == {
         "train": ["photos/a.jpg"],

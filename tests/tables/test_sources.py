@@ -33,6 +33,14 @@ def test_damaged_json_is_named(tmp_path, read, content, message):
         read(tmp_path / "file.json")
 
 
+def test_a_file_hidden_by_another_of_its_name_is_named(tmp_path, caplog):
+    for folder, content in {"a": "[1]", "copy": "[1]", "other": "[22]"}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "graphs.json").write_text(content)
+    assert find_files(tmp_path, "*.json") == [tmp_path / "a" / "graphs.json"]
+    assert [message.partition(": ")[0] for message in caplog.messages] == [str(tmp_path / "other" / "graphs.json")]
+
+
 def test_a_cut_zip_is_named(tmp_path):
     (tmp_path / "download.zip").write_bytes(b"PK\x03\x04")
     with pytest.raises(InputError, match="not a whole zip"):

@@ -52,6 +52,18 @@ def test_every_mode_looks_as_it_does_to_its_owner_whatever_its_name(image, kind,
         assert pixels[4, 4].tolist() == pytest.approx(colour, abs=2)
 
 
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_a_colour_scan_looks_the_same_at_any_depth(bits, tmp_path):
+    def chunk(kind, data):
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
+
+    colour = (250, 101, 7)
+    line = b"\0" + struct.pack(">3H", *(value << (bits - 8) for value in colour))
+    chunks = [(b"IHDR", struct.pack(">IIBBBBB", 1, 1, 16, 2, 0, 0, 0)), (b"IDAT", zlib.compress(line)), (b"IEND", b"")]
+    (tmp_path / "scan.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunk(*it) for it in chunks))
+    assert load_photo(tmp_path / "scan.png")[0].getpixel((0, 0)) == pytest.approx(colour, abs=2)
+
+
 STORED = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 5: "TRANSPOSE", 6: "ROTATE_90", 8: "ROTATE_270"}
 
 
