@@ -79,7 +79,7 @@ def extract(quick: bool) -> dict[str, float]:
         stores: Iterator = (extraction.open_store(spec, Path(folder, f"store-{turn}")) for turn in turns)
         contenders = {
             "backbone": lambda: [bare(batch) for batch in pixels.split(Backbone.batch_size(device))],
-            "extract": lambda: extraction.extract([extraction.View(path) for path in photos], next(stores)),
+            "extract": lambda: extraction.extract([extraction.PhotoCrop(path) for path in photos], next(stores)),
         }
         took = in_turns(contenders, rounds)
     return {"ratio": took["backbone"] / took["extract"]} | {

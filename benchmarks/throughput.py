@@ -20,7 +20,7 @@ from hf_vqa.hardware import default_device, fast_precision
 from hf_vqa.inference.prediction import predict, question_source
 from hf_vqa.training.accelerators import make_accelerator
 from hf_vqa.training.data import TrainingData
-from hf_vqa.training.plan import Plan
+from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.training.recipe import read_options
 from hf_vqa.training.run import Run
 
@@ -50,7 +50,7 @@ class Contest:
 
 
 def new_run(dataset: PreparedDataset, options: dict[str, Any], folder: Path, features: Path | None = None) -> Run:
-    plan = Plan([dataset], options | {"stages": [], "epochs": 1000, "schedule": "constant"}, features=features)
+    plan = TrainingPlan([dataset], options | {"stages": [], "epochs": 1000, "schedule": "constant"}, features=features)
     return Run(plan, TrainingData(plan), make_accelerator(plan.recipe, folder), Path(mkdtemp(dir=folder)))
 
 

@@ -16,7 +16,7 @@ from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.hardware import default_device, fast_dtype
 from hf_vqa.training.accelerators import make_accelerator
 from hf_vqa.training.data import TrainingData
-from hf_vqa.training.plan import Plan
+from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.training.run import Run
 from hf_vqa.vision.text_anchors import text_anchors
 
@@ -59,7 +59,7 @@ def run(quick: bool) -> dict[str, float]:
     with TemporaryDirectory() as name:
         folder = Path(name)
         main(["prepare", "table", str(real_data("coco") / "questions.csv"), "--out", str(folder / "data")])
-        plan = Plan([PreparedDataset.open(folder / "data")], {})
+        plan = TrainingPlan([PreparedDataset.open(folder / "data")], {})
         data = TrainingData(plan)
         target, peer_seconds = bottom_up(data, 1 if quick else EPOCHS)
         start = time.perf_counter()

@@ -15,19 +15,23 @@ from transformers import Pipeline
 
 from hf_vqa.errors import InputError
 from hf_vqa.hardware import default_device
+from hf_vqa.inference.answering import answer_rows
+from hf_vqa.inference.photos import GivenPhotos
 from hf_vqa.models.base import Answer
 from hf_vqa.models.loading import load_model
-from hf_vqa.models.processing import TASK, Row, checked_question, paired
-from hf_vqa.models.scores import above_threshold, calibrated
+from hf_vqa.models.processing import TASK, Row, checked_choices, checked_question, is_column, paired
 from hf_vqa.vision.photos import Photo
-from hf_vqa.vision.regions import EncodedPhotos, encode_photos
 
 BATCH_SIZE = 64
-Batch = tuple[list[Row], EncodedPhotos]
+Answered = list[tuple[list[Answer], tuple[int, int]]]  # with the photo's size
 
 
 class VqaPipeline(Pipeline):
-    """Answers questions about photos, with the evidence. Recent photos are remembered, so a follow-up is quick."""
+    """Answers questions about photos, with the evidence. Recent photos are remembered, so a follow-up is quick.
+
+    Example:
+        hf_vqa.pipeline("starter-dag")("cat.jpg", "Where is it?", choices=["indoors", "outdoors"])
+    """
 
     _load_processor = True
     _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
@@ -41,6 +45,8 @@ class VqaPipeline(Pipeline):
             batch_size: Questions answered together.
             top_k: Answers for each question; 5 by default.
             threshold: The score below which the model abstains, from 0 (never, the default) to 1.
+            choices: Answers to pick from, in any words. A row's own "choices" come first.
+            force_answer: Answer even when something that the question names is not in the photo.
             images: The folder that relative paths start from, as for the rows of a prepared dataset.
 
         Returns:
@@ -48,56 +54,60 @@ class VqaPipeline(Pipeline):
             x1, y1, x2, y2 in pixels of the upright photo.
         """
         if question is not None:
-            is_single = not isinstance(image, list | tuple) and not isinstance(question, list | tuple)
+            is_single = not is_column(image) and not is_column(question)
             rows: Any = [
                 {"image": photo, "question": text} for photo, text in zip(*paired(image, question), strict=True)
             ]
+        elif isinstance(image, Mapping):
+            is_single, rows = True, [image]
         elif isinstance(image, Iterable) and not isinstance(image, str):
-            is_single = isinstance(image, Mapping)
-            rows = [image] if is_single else image
+            is_single, rows = False, image
+        elif is_column(image):  # a torch `Dataset` has a length and items, and need not end an iteration
+            is_single, rows = False, [image[at] for at in range(len(image))]
         else:
             raise InputError("give an image and a question, or rows that hold both")
         results = self._answer(iter(rows), _count("batch_size", batch_size or self._batch_size or BATCH_SIZE), options)
         return next(results) if is_single else list(results) if isinstance(rows, Sized) else results
 
     def _answer(self, rows: Iterator[Row], batch_size: int, options: dict[str, Any]) -> Iterator[list[Answer]]:
-        before, during, after = self._sanitize_parameters(**options)
+        before, during, _ = self._sanitize_parameters(**options)
         while batch := list(islice(rows, batch_size)):
             with torch.inference_mode():
                 inputs = self.preprocess(batch, **self._preprocess_params | before)
                 outputs = self._forward(inputs, **self._forward_params | during)
-            yield from self.postprocess(outputs, **self._postprocess_params | after)
+            yield from self.postprocess(outputs)
 
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], ...]:
-        steps = ("images", "top_k", "threshold")
-        if unknown := options.keys() - steps:
-            raise InputError(f"the pipeline has no option {min(unknown)!r}. It has: {', '.join(steps)}.")
+        steps = ("images", "choices"), ("top_k", "threshold", "force_answer"), ()
+        if unknown := options.keys() - (known := [*steps[0], *steps[1]]):
+            raise InputError(f"the pipeline has no option {min(unknown)!r}. It has: {', '.join(known)}.")
+        options["choices"] = checked_choices(options.get("choices"))
         options = {name: value for name, value in options.items() if value is not None}
         _count("top_k", options.get("top_k", 1))
         if not isinstance(threshold := options.get("threshold", 0), Real) or not 0 <= float(threshold) <= 1:
             raise InputError("threshold must be between 0 and 1")
-        return tuple({name: options[name]} if name in options else {} for name in steps)
+        return tuple({name: options[name] for name in names if name in options} for names in steps)
 
-    def preprocess(self, rows: list[Row], images: str | Path = "") -> Batch:
+    def preprocess(self, rows: list[Row], images: str | Path = "", choices: list[str] | None = None) -> list[Row]:
         if not all(isinstance(row, Mapping) and "image" in row and "question" in row for row in rows):
             raise InputError('each row needs an "image" and a "question"')
-        questions: list[Row] = [
-            {"question": checked_question(row["question"]), "group": row.get("group")} for row in rows
-        ]
-        photos = [_photo(row["image"], images) for row in rows]
-        return questions, encode_photos(photos, self.model.config.feature_spec, self.device)
-
-    def _forward(self, batch: Batch, top_k: int = 5) -> tuple[list[list[Answer]], list[tuple[int, int]]]:
-        rows, (regions, photo_index, sizes) = batch
-        return self.model.answer(self.processor, regions.to(self.device), photo_index, rows, top_k), sizes
-
-    def postprocess(
-        self, outputs: tuple[list[list[Answer]], list[tuple[int, int]]], threshold: float = 0
-    ) -> list[list[Answer]]:
         return [
-            _in_pixels(above_threshold(calibrated(answers, self.model.config.calibration), threshold), size)
-            for answers, size in zip(*outputs, strict=True)
+            {
+                "question": checked_question(row["question"]),
+                "image": _photo(row["image"], images),
+                "group": row.get("group"),
+                "choices": checked_choices(row.get("choices")) or choices,
+            }
+            for row in rows
         ]
+
+    def _forward(self, rows: list[Row], top_k: int = 5, **options: Any) -> Answered:
+        photos = GivenPhotos(rows, self.model.config.feature_spec, self.model.device)
+        answered = answer_rows(self.model, self.processor, rows, photos, top_k, **options)
+        return [(answers, photos.size(row)) for row, answers in answered]
+
+    def postprocess(self, outputs: Answered) -> list[list[Answer]]:
+        return [_in_pixels(answers, size) for answers, size in outputs]
 
     def with_concepts(self, concepts: Mapping[str, list[str]]) -> Self:
         """A pipeline that can also give these answers, by group, with no training. This one is unchanged."""
@@ -152,14 +162,16 @@ def _photo(image: Any, folder: str | Path) -> Photo:
 
 
 def _in_pixels(value: Any, size: tuple[int, int]) -> Any:
-    """Scales every "box", however deep in the evidence."""
+    """Scales every "box" and "boxes", however deep in the evidence."""
+
+    def scaled(box: list[float] | None) -> list[int] | None:
+        return [round(edge * side) for edge, side in zip(box, size * 2, strict=True)] if box else None
+
     if isinstance(value, list):
         return [_in_pixels(item, size) for item in value]
     if not isinstance(value, dict):
         return value
-    scaled = {name: _in_pixels(item, size) for name, item in value.items() if name != "box"}
-    if "box" in value:
-        scaled["box"] = value["box"] and [
-            round(edge * side) for edge, side in zip(value["box"], size * 2, strict=True)
-        ]
-    return scaled
+    return {
+        name: scaled(item) if name == "box" else [*map(scaled, item)] if name == "boxes" else _in_pixels(item, size)
+        for name, item in value.items()
+    }

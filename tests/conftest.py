@@ -78,6 +78,12 @@ def tiny_siglip(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_blip(tmp_path_factory):
+    """A backbone folder with a random image encoder, fusion encoder and decoder."""
+    return tiny.write_network(tmp_path_factory.mktemp("backbones") / "tiny-blip", "blip")
+
+
+@pytest.fixture(scope="session")
 def has_siglip():
     """A function that tells whether the starters' backbone is cached or can be downloaded."""
 

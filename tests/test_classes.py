@@ -16,7 +16,6 @@ SOURCES = {
 }
 # The examples of these folders need no model and no download.
 LIGHT = ("hf_vqa.text", "hf_vqa.scoring", "hf_vqa.concepts", "hf_vqa.knowledge", "hf_vqa.data.generator")
-STILL_SHARED = {"Gqa", "Line", "Plan", "Survey", "View"}
 
 
 def test_no_two_public_classes_share_a_name():
@@ -25,7 +24,7 @@ def test_no_two_public_classes_share_a_name():
         for node in ast.parse(source).body:
             if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
                 modules[node.name].append(module)
-    assert not {name: found for name, found in modules.items() if len(found) > 1 and name not in STILL_SHARED}
+    assert not {name: found for name, found in modules.items() if len(found) > 1}
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from safetensors.torch import load_file, save_file
 
 import hf_vqa
 from hf_vqa.training.checkpoints import checkpoint_record
-from hf_vqa.vision.extraction import View, extract, open_store
+from hf_vqa.vision.extraction import PhotoCrop, extract, open_store
 from hf_vqa.vision.store import FeatureStore
 from tests import tiny
 from tests.stored_samples import (
@@ -39,7 +39,7 @@ def test_every_current_format_has_a_sample():
 def test_a_stored_photo_is_found_and_has_the_features_that_it_would_get_today(folder, tmp_path):
     stored = FeatureStore(folder)
     fresh = open_store(stored.spec, tmp_path)
-    [key] = extract([View(PHOTO)], fresh)
+    [key] = extract([PhotoCrop(PHOTO)], fresh)
     torch.testing.assert_close(stored[key], fresh[key], rtol=0, atol=5e-3)
 
 

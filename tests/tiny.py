@@ -74,9 +74,9 @@ def _letter_tokenizer():
 
 
 def write_network(folder, kind, seed=0):
-    """Saves a random "siglip", "resnet", "dinov2" or "bert" with its tokenizer and preprocessing."""
+    """Saves a random "siglip", "resnet", "dinov2", "bert" or "blip" with its tokenizer and preprocessing."""
     import torch
-    from transformers import AutoConfig, AutoModel
+    from transformers import AutoConfig, AutoModel, BlipForQuestionAnswering
 
     from hf_vqa.pretrained import quietly
 
@@ -90,10 +90,16 @@ def write_network(folder, kind, seed=0):
         "resnet": {"embedding_size": 4, "hidden_sizes": [4, 4, 8, 16], "depths": [1] * 4, "layer_type": "basic"},
         "dinov2": {**LAYERS, "image_size": 224, "patch_size": 32},
         "bert": text,
+        "blip": {
+            "vision_config": LAYERS | {"image_size": 64, "patch_size": 16, "initializer_range": 0.3},
+            "text_config": text | {"num_hidden_layers": 2, "sep_token_id": 3, "initializer_range": 0.3},
+            "initializer_range": 0.3,
+        },
     }
     torch.manual_seed(seed)
     with quietly():
-        AutoModel.from_config(AutoConfig.for_model(kind, **settings[kind])).save_pretrained(folder)
+        make = BlipForQuestionAnswering if kind == "blip" else AutoModel.from_config
+        make(AutoConfig.for_model(kind, **settings[kind])).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3}))
     return folder

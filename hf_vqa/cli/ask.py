@@ -41,7 +41,8 @@ def run(options: argparse.Namespace) -> None:
     question = checked_question(options.question)
     model, processor = open_model(options.model, options) if options.model else _suitable_starter(question, options)
     vqa = VqaPipeline(model, processor=processor, task=TASK, device=model.device)
-    answers = vqa(options.image, question, top_k=options.top_k, threshold=options.threshold)
+    settings = {name: getattr(options, name) for name in ("top_k", "threshold", "choices", "force_answer")}
+    answers = vqa(options.image, question, **settings)
     print(json.dumps(answers, indent=2) if options.json else "\n".join(_lines(answers)))
     if options.plot:
         from hf_vqa.report.plot import plot_answer
@@ -51,7 +52,7 @@ def run(options: argparse.Namespace) -> None:
 
 def _suitable_starter(question: str, options: argparse.Namespace) -> tuple[Any, Any]:
     """KM-net when the question calls for facts that it has, and DAG otherwise."""
-    if not options.concepts:
+    if not options.concepts and (options.facts or not options.choices):
         model, processor = open_model("starter-kmnet", options)
         if model.knows_about(processor, question):
             return model, processor
@@ -62,11 +63,14 @@ def _lines(answers: list[dict[str, Any]]) -> Iterator[str]:
     best, *others = answers
     if best["answer"] is not None:
         yield f"{best['answer']}  ({best['score']:.0%})"
-    elif "best_guess" in best:
+    elif "note" not in best:
         yield f"No answer: the best guess, {best['best_guess']} ({best['score']:.0%}), is below the threshold."
     else:
         yield f"No answer: {best['note']}"
-    evidence = [(name, best[name]) for name in ("group", "layout", "box") if best.get(name)]
+    evidence = [(name, best[name]) for name in ("group", "layout") if best.get(name)]
+    evidence += [("box", box) for box in best.get("boxes") or filter(None, [best.get("box")])]
+    if "note" in best and (best["answer"] is not None or "best_guess" in best):
+        evidence.append(("note", best["note"]) if best["answer"] is not None else ("guess", best["best_guess"]))
     evidence += [("fact", " | ".join(fact)) for fact in best.get("facts", ())]
     if others:
         evidence.append(("or", ", ".join(f"{other['answer']} ({other['score']:.0%})" for other in others)))

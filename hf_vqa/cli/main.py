@@ -4,7 +4,8 @@ import argparse
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from hf_vqa import __version__
@@ -38,6 +39,17 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+@contextmanager
+def _on_device(name: str | None) -> Iterator[None]:
+    """Every part finds its device through this variable."""
+    earlier = os.environ.get("HF_VQA_DEVICE", "")
+    os.environ["HF_VQA_DEVICE"] = name or earlier
+    try:
+        yield
+    finally:
+        os.environ["HF_VQA_DEVICE"] = earlier
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     options = build_parser(arguments[0] if arguments else None).parse_args(arguments)
@@ -46,7 +58,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     try:
-        options.run(options)
+        with _on_device(getattr(options, "device", None)):
+            options.run(options)
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 141
     except (InputError, OSError) as error:

@@ -29,6 +29,7 @@ def add_model_options(parser: argparse.ArgumentParser, required: bool = True) ->
         "--facts", type=Path, action="append", default=[], metavar="FILE", help="more facts for KM-net"
     )
     parser.add_argument("--concepts", type=Path, metavar="FILE", help="more answers for DAG, as {group: [concepts]}")
+    add_device_option(parser)
 
 
 def add_answer_options(parser: argparse.ArgumentParser, top_k: int) -> None:
@@ -38,6 +39,14 @@ def add_answer_options(parser: argparse.ArgumentParser, top_k: int) -> None:
     parser.add_argument(
         "--threshold", type=fraction, default=0.0, metavar="SCORE", help="abstain below this score, from 0 to 1"
     )
+    parser.add_argument("--choices", nargs="+", metavar="ANSWER", help="answer with one of these, in any words")
+    parser.add_argument(
+        "--force-answer", action="store_true", help="answer even if the photo lacks what the question names"
+    )
+
+
+def add_device_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", metavar="NAME", help="cpu, cuda, cuda:1 or mps (default: a GPU, if there is one)")
 
 
 def add_overwrite_option(parser: argparse.ArgumentParser) -> None:

@@ -39,6 +39,9 @@ def run(options: argparse.Namespace) -> None:
     predictions_file(options.out, options.overwrite).check()
     rows = question_source(options.input, options.split, options.images)
     model, processor = open_model(options.model, options)
-    choices = {name: getattr(options, name) for name in ("features", "top_k", "threshold", "submission", "questions")}
+    choices = {
+        name: getattr(options, name)
+        for name in ("features", "top_k", "threshold", "submission", "questions", "choices", "force_answer")
+    }
     if count := predict(model, processor, rows, options.out, overwrite=options.overwrite, **choices):
         print(f"Wrote {options.out}: {count:,} answer{'s' * (count != 1)}.")

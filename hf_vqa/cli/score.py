@@ -89,8 +89,6 @@ def _note_lines(result: dict[str, Any]) -> Iterator[str]:
 
 
 def _table_lines(result: dict[str, Any]) -> Iterator[str]:
-    from hf_vqa.cli.evaluate import _lines as summary_lines
-
     others = result.get("comparisons", [])
     for scores in (result, *others):
         if others:
@@ -148,3 +146,24 @@ def _gqa_lines(result: dict[str, Any]) -> Iterator[str]:
     yield from _note_lines(result)
     if ignored := result["ignoredPredictions"]:
         yield f"\nPredictions ignored, since their ids are not among the questions: {ignored:,}"
+
+
+def summary_lines(result: dict[str, Any]) -> Iterator[str]:
+    yield score_line("accuracy", result["accuracy"], result["count"], result["interval"])
+    for name in (
+        "normalised_accuracy",
+        "lenient_accuracy",
+        "group_accuracy",
+        "calibration_error",
+        "would_decline",
+        "accuracy_when_declining",
+    ):
+        if name in result:
+            yield score_line(name.replace("_", " "), result[name])
+    if "triplets" in result:
+        yield from (score_line(f"triplet {name}", result["triplets"][name]) for name in ("precision", "recall", "f1"))
+    for name, parts in result.items():
+        if name.startswith("by_") or name == "diagnosis":
+            yield f"\n{name.replace('_', ' ')}"
+            for label, part in parts.items():
+                yield score_line(f"  {label}", part["accuracy"], part["count"], part.get("interval"))

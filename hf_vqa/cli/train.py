@@ -3,26 +3,31 @@
 import argparse
 from pathlib import Path
 
-from hf_vqa.cli.options import add_photo_options
+from hf_vqa.cli.options import add_columns_option, add_device_option, add_photo_options
 from hf_vqa.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", help="dag (the default), kmnet, bottom-up, mac or question-only")
     parser.add_argument(
-        "--data", required=True, nargs="+", action="extend", metavar="DIR", help="prepared datasets or their Hub ids"
+        "--data", required=True, nargs="+", action="extend", metavar="DATA", help="tables, datasets or their Hub ids"
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the model folder to write")
-    parser.add_argument("--recipe", type=Path, metavar="FILE", help="a YAML file of options")
+    parser.add_argument("--recipe", metavar="FILE", help="a YAML file of options, or a recipe's name: light")
     parser.add_argument(
         "--set", nargs="+", action="extend", default=[], metavar="NAME=VALUE", help="options, over the recipe's"
     )
-    parser.add_argument("--backbone", metavar="NAME", help="a Hub vision model, a folder, or pixels (default: SigLIP)")
+    parser.add_argument("--backbone", metavar="NAME", help="a Hub vision model, a folder, or pixels")
     parser.add_argument("--seed", type=int, metavar="N")
     parser.add_argument(
-        "--from", dest="start", metavar="M", help="a saved model to go on from; it grows to take new answers"
+        "--from",
+        dest="start",
+        metavar="M",
+        help="a saved model to go on from (default: starter-dag, unless the options call for a new model)",
     )
     add_photo_options(parser)
+    add_columns_option(parser)
+    add_device_option(parser)
     parser.add_argument("--overwrite", action="store_true", help="replace a model that was trained into DIR before")
     parser.add_argument("--push-to-hub", metavar="REPO", help="also upload it to this private model repository")
     parser.add_argument("--public", action="store_true", help="make a new repository public")
@@ -43,13 +48,13 @@ def run(options: argparse.Namespace) -> None:
         check_destination(options.push_to_hub, "model", private=not options.public)
 
     from hf_vqa.hardware import processes
+    from hf_vqa.training.card import validation_lines
     from hf_vqa.training.run import train
 
-    places = {name: getattr(options, name) for name in ("start", "features", "images", "overwrite")}
+    places = {name: getattr(options, name) for name in ("start", "features", "images", "columns", "overwrite")}
     record = train(options.data, options.out, recipe, **places)
     if processes().is_main_process:
-        scored = f": validation accuracy {record['validation']['accuracy']:.2f}%" if record["validation"] else ""
-        print(f"Wrote {options.out}{scored}.")
+        print("\n".join([f"Wrote {options.out}.", *validation_lines(record)]))
         if options.push_to_hub:
             from hf_vqa.hub import push_model
 

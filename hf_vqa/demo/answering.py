@@ -95,4 +95,6 @@ def edits(what: str, rows: Any, columns: Sequence[str]) -> Edits:
 def _open_groups(vqa: VqaPipeline) -> set[str]:
     """The groups that can take a new concept with no training."""
     config = vqa.model.config
-    return set(config.group_names) - {YES_NO_GROUP} if config.model_type == "dag" and config.is_anchored else set()
+    return (
+        set(config.group_names) - {YES_NO_GROUP} if config.model_type == "dag" and config.takes_new_concepts else set()
+    )

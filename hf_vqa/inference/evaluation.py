@@ -11,16 +11,16 @@ from tqdm import tqdm
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError
 from hf_vqa.inference.answering import answer_rows, over_batches
-from hf_vqa.inference.features import PHOTO_COLUMNS, PhotoFeatures, located_rows, store_for
+from hf_vqa.inference.features import PHOTO_COLUMNS, StoredPhotos, located_rows, store_for
 from hf_vqa.models.base import Answer, VqaModel
 from hf_vqa.models.processing import Row
 from hf_vqa.scoring.summary import Summary
 
 
-def photos_for(model: VqaModel, rows: Iterable[Row], features: str | Path | None = None) -> PhotoFeatures:
+def photos_for(model: VqaModel, rows: Iterable[Row], features: str | Path | None = None) -> StoredPhotos:
     """Features made as the model's own were: from the store in `features`, or else from the shared cache."""
     store = store_for(model.config.feature_spec, features) if model.needs_photos else None
-    return PhotoFeatures(store, rows, all_need_photos=True)
+    return StoredPhotos(store, rows, all_need_photos=True)
 
 
 def evaluate(
@@ -34,19 +34,28 @@ def evaluate(
     diagnose: bool = False,
     observe: Callable[[Row, Answer, float], None] | None = None,
 ) -> dict[str, Any]:
-    """The figures of `Summary`, in percent. `observe` sees each row with its answer and its score."""
+    """The figures of `Summary`, in percent, with every question answered.
+
+    `observe` sees each row with its answer and its score.
+    """
     if any(row["answer"] is None for row in dataset.rows(split, ["answer"])):
         raise InputError(
             f"{dataset.name}: split {split} has questions with no answer, so it cannot be scored. Use predict."
         )
     photos = photos_for(model, located_rows(dataset, split, PHOTO_COLUMNS), features)
     summary = Summary()
-    answered = answer_rows(model, processor, located_rows(dataset, split), photos, given_layout=given_layout)
+    rows, declined = located_rows(dataset, split), [0, 0.0]
+    answered = answer_rows(model, processor, rows, photos, force_answer=True, given_layout=given_layout)
     for row, (best, *_) in tqdm(answered, "Answering", dataset.num_rows(split), unit="question", delay=2):
         score = summary.add(row, best)
+        if "note" in best and best["answer"] is not None:
+            declined = [declined[0] + 1, declined[1] + score]
         if observe:
             observe(row, best, score)
     result = {"data": dataset.name, "split": split, **summary.result()}
+    if declined[0]:
+        share, cost = (100 * total / result["count"] for total in declined)
+        result |= {"would_decline": share, "accuracy_when_declining": result["accuracy"] - cost}
     if diagnose:
         totals: dict[str, float] = defaultdict(float)
         counts: Counter[str] = Counter()

@@ -9,13 +9,14 @@ import torch
 
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.hardware import moved
+from hf_vqa.inference.photos import NO_PHOTO, PhotoSource
 from hf_vqa.models.processing import Row
-from hf_vqa.vision.extraction import View, extract, open_store
+from hf_vqa.vision.extraction import PhotoCrop, extract, open_store
 from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.spec import IMPORTED, FeatureSpec
 from hf_vqa.vision.store import MANIFEST, FeatureStore
 
-NO_PHOTO = -1
 PHOTO_COLUMNS = ("question_id", "image_id", "image", "box")
 
 
@@ -38,11 +39,17 @@ def store_for(spec: FeatureSpec, folder: str | Path | None) -> FeatureStore:
     return open_store(spec, folder)
 
 
-class PhotoFeatures:
-    """Numbers the photos that rows refer to. `store` is None for a model that never looks."""
+class StoredPhotos(PhotoSource):
+    """The rows' photos in a feature store, which gains those that it lacks. It is None for a model that never looks.
+
+    Example:
+        photos = StoredPhotos(open_store(spec), located_rows(dataset, "test"), all_need_photos=True)
+    """
 
     def __init__(self, store: FeatureStore | None, rows: Iterable[Row], *, all_need_photos: bool) -> None:
+        super().__init__()
         self.store = store
+        self.spec, self.folder = (None, None) if store is None else (store.spec, store.folder)
         self._by_id = store is not None and store.spec.method == IMPORTED
         self._numbers: dict[Any, int] = {}
         self._resident: Regions | None = None
@@ -64,7 +71,7 @@ class PhotoFeatures:
                     problems.add(f"{store.folder} has no features for image {image_id}")
             problems.raise_if_any("Import the files that hold them: hf-vqa extract --import FILE --out STORE")
         elif store is not None:
-            self.keys = extract([View(Path(root, image), box) for root, image, box in self._numbers], store)
+            self.keys = extract([PhotoCrop(Path(root, image), box) for root, image, box in self._numbers], store)
 
     def _identity(self, row: Row) -> Any:
         if self._by_id:
@@ -80,22 +87,21 @@ class PhotoFeatures:
     def has_photo(self, row: Row) -> bool:
         return self.store is None or self._identity(row) is not None
 
+    def features(self, key: str) -> tuple[torch.Tensor, torch.Tensor]:
+        assert self.store is not None
+        return self.store[key]
+
     def regions(self, numbers: np.ndarray, device: torch.device) -> Regions:
-        if self._resident is not None:
-            index = torch.from_numpy(numbers).to(device, non_blocking=True)
-            return Regions(*(tensor[index] for tensor in self._resident))
-        size = self.store[self.keys[0]][0].shape[1] if self.store is not None and self.keys else 1
-        blank = torch.zeros(1, size, dtype=torch.float16), torch.tensor([[0.0, 0, 1, 1]])
-        photos = [
-            blank if self.store is None or at == NO_PHOTO else self.store[self.keys[at]] for at in numbers.tolist()
-        ]
-        return Regions.stack(photos).to(device)
+        if self._resident is None:
+            return super().regions(numbers, device)
+        index = moved(torch.from_numpy(numbers), device)
+        return Regions(*(tensor[index] for tensor in self._resident))
 
     def keep_on(self, device: torch.device) -> None:
         """Copies all the features to a GPU that has room to spare."""
         if device.type != "cuda" or self.store is None:
             return
-        regions, size = max(self.store[key][0].shape for key in self.keys)
+        regions, size = max(self.of_photo(number)[0].shape for number in range(len(self.keys)))
         numbers = np.append(np.arange(len(self.keys)), NO_PHOTO)  # so that -1 indexes the blank photo
         if 2 * len(numbers) * regions * size > torch.cuda.mem_get_info(device)[0] / 2:
             return

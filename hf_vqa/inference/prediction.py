@@ -18,7 +18,6 @@ from hf_vqa.inference.evaluation import photos_for
 from hf_vqa.inference.features import PHOTO_COLUMNS, located_rows
 from hf_vqa.models.base import VqaModel
 from hf_vqa.models.processing import Row
-from hf_vqa.models.scores import above_threshold
 from hf_vqa.scoring.official_files import expected_ids
 from hf_vqa.scoring.submissions import check_ids, write_submission
 
@@ -42,7 +41,7 @@ def question_source(source: str, split: str | None, images: Path | None) -> Rows
     if split is None and len(dataset.splits) > 1 and "test" not in dataset.splits:
         raise InputError(f"{source}: choose one of its splits with --split: {', '.join(dataset.splits)}")
     chosen = split or ("test" if "test" in dataset.splits else dataset.splits[0])
-    return lambda: located_rows(dataset, chosen, [*PHOTO_COLUMNS, "question", "group"])
+    return lambda: located_rows(dataset, chosen, [*PHOTO_COLUMNS, "question", "group", "choices"])
 
 
 def predict(
@@ -54,6 +53,8 @@ def predict(
     features: Path | None = None,
     top_k: int = 1,
     threshold: float = 0,
+    choices: list[str] | None = None,
+    force_answer: bool = False,
     submission: str | None = None,
     questions: Path | None = None,
     overwrite: bool = False,
@@ -67,14 +68,14 @@ def predict(
         ids = (row["question_id"] for row in rows())
         check_ids(out, submission, ids, expected_ids(questions, submission) if questions else None)
     photos = photos_for(model, rows(), features)
-    answered = answer_rows(model, processor, rows(), photos, top_k)
+    asked = ({**row, "choices": row.get("choices") or choices} for row in rows()) if choices else rows()
+    answered = answer_rows(
+        model, processor, asked, photos, top_k, threshold=threshold, force_answer=force_answer or bool(submission)
+    )
     if not processes().is_main_process:
         deque(answered, maxlen=0)
         return 0
-    results = (
-        (row, above_threshold(answers, threshold))
-        for row, answers in tqdm(answered, "Answering", unit="question", delay=2)
-    )
+    results = tqdm(answered, "Answering", unit="question", delay=2)
     if submission:
         output.make_way()
         pairs = ((row["question_id"], answers[0]["answer"]) for row, answers in results)

@@ -22,12 +22,13 @@ from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.errors import InputError, check_format_version
 from hf_vqa.hub import CARD, push_model
 from hf_vqa.knowledge.scene_graphs import SceneGraph
-from hf_vqa.models.processing import SHIM, TASK, Row, VqaProcessor
+from hf_vqa.models.migration import RENAMED
+from hf_vqa.models.processing import SHIM, TASK, Columns, Row, VqaProcessor
 from hf_vqa.pretrained import quietly
 from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.spec import FeatureSpec
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Answer = dict[str, Any]  # "answer", "score" and the evidence; every "box" is x1, y1, x2, y2 in 0..1
 
 _SHIM_SOURCE = '''"""Lets transformers load this model with trust_remote_code=True. Its code is in hf_vqa."""
@@ -42,7 +43,11 @@ except ImportError as error:
 
 @strict
 class VqaConfig(PreTrainedConfig):
-    """
+    """The settings that every model has.
+
+    Example:
+        config = AutoConfig.from_pretrained("my-model")
+
     Args:
         feature_size: Width of a region's features.
         features: How the features are made: the fields of a `FeatureSpec`.
@@ -50,6 +55,7 @@ class VqaConfig(PreTrainedConfig):
     """
 
     class_names: ClassVar[tuple[str, str]]  # of the model and its processor, which this config's package exports
+    keys_to_ignore_at_inference: ClassVar[list[str]] = ["attention", "group_logits", "group", "taught", "answers"]
 
     format_version: int = FORMAT_VERSION
     feature_size: int = 768
@@ -59,7 +65,7 @@ class VqaConfig(PreTrainedConfig):
     @classmethod
     def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
         check_format_version("the model's config.json", config_dict.get("format_version"), FORMAT_VERSION)
-        return super().from_dict(config_dict, **kwargs)
+        return super().from_dict(config_dict | {"format_version": FORMAT_VERSION}, **kwargs)
 
     @classmethod
     def from_settings(cls, settings: Mapping[str, Any], **measured: Any) -> Self:
@@ -98,13 +104,15 @@ class VqaConfig(PreTrainedConfig):
 
 @dataclass
 class VqaOutput(ModelOutput):
-    """
+    """What a classifier's `forward` returns.
+
     Args:
         loss: The mean over questions, when labels are given.
         logits: (questions, answers) log-probabilities. DAG leaves them out of a training step.
         attention: (questions, regions), each row summing to one.
         group_logits: (questions, groups) log-probabilities.
         group: (questions,) the group of the best answer.
+        taught: (questions,) from 0 to 1, how far a correction to the pretrained prior applies.
     """
 
     loss: Tensor | None = None
@@ -112,6 +120,7 @@ class VqaOutput(ModelOutput):
     attention: Tensor | None = None
     group_logits: Tensor | None = None
     group: Tensor | None = None
+    taught: Tensor | None = None
 
 
 @dataclass
@@ -127,7 +136,12 @@ class Corpus:
 
 
 class VqaModel(PreTrainedModel):
-    """`forward` takes the fields of `Regions`, `photo_index` (questions,) and the processor's encoded columns."""
+    """`forward` takes the fields of `Regions`, `photo_index` (questions,) and the processor's encoded columns.
+
+    Example:
+        model, processor = load_model("starter-dag")
+        output = model(**processor(images="cat.jpg", text="What animal is this?"))
+    """
 
     config: VqaConfig
     main_input_name = "input_ids"
@@ -137,12 +151,33 @@ class VqaModel(PreTrainedModel):
 
     @classmethod
     def for_corpus(cls, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[Self, VqaProcessor]:
-        """An untrained model and its processor, sized for the corpus."""
+        """An untrained model and its processor, sized for the corpus. `training.building` makes the classifiers."""
         raise NotImplementedError
 
     def grown(self, processor: Any, corpus: Corpus) -> tuple[Self, VqaProcessor]:
         """This trained model, extended with whatever is new in the corpus, for further training."""
         raise NotImplementedError
+
+    @torch.no_grad()
+    def inherit(self, earlier: "VqaModel", moved_rows: Mapping[str, Sequence[int]]) -> None:
+        """Copies a smaller model's weights into this one's first rows.
+
+        A tensor whose name holds a key of `moved_rows` goes to those rows instead.
+        """
+        tensors = self.state_dict()
+        for name, old in earlier.state_dict().items():
+            rows = next(
+                (list(rows) for part, rows in moved_rows.items() if part in name), slice(len(old) if old.ndim else 0)
+            )
+            tensors[name][rows if old.ndim else ...] = old.to(tensors[name].device)
+
+    def training_columns(self, processor: Any, rows: Sequence[Row]) -> Columns:
+        """Inputs and labels, unpadded. Runs once over the training data."""
+        return processor.encode_for_training(rows)
+
+    def collate(self, regions: Regions, photo_index: np.ndarray, columns: Mapping[str, Any]) -> dict[str, Any]:
+        """The arguments of `forward`, from padded arrays. Any indices that it needs are built here."""
+        return {**regions._asdict(), "photo_index": photo_index, **columns}
 
     def answer(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int = 1
@@ -164,10 +199,15 @@ class VqaModel(PreTrainedModel):
         """A copy that can also give these answers, with no training: `with_concepts({"color": ["teal"]})`."""
         raise InputError(f"concepts can be added only to a dag model, and this one is {self.config.model_type}")
 
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+        kwargs.setdefault("key_mapping", RENAMED.get(cls.config_class.model_type))
+        return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
+
     def save_pretrained(self, save_directory: str | Path, *, push_to_hub: bool = False, **kwargs: Any) -> None:
         if push_to_hub:  # the base class would publish it for all to see, and without its processor
             raise InputError('to upload a model, call its push_to_hub("USER/NAME")')
-        super().save_pretrained(save_directory, **kwargs)
+        super().save_pretrained(save_directory, **kwargs | {"save_original_format": False})  # today's names
 
     def push_to_hub(
         self, repo_id: str, *, private: bool | None = True, token: str | None = None, processor: Any = None

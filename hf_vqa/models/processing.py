@@ -1,7 +1,8 @@
 """What every processor does: photos to regions, and rows to padded arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
@@ -13,25 +14,31 @@ from transformers import BatchFeature, ProcessorMixin
 from hf_vqa.errors import InputError
 from hf_vqa.hardware import default_device
 from hf_vqa.hub import check_backbone, upload
-from hf_vqa.limits import MAX_QUESTION_CHARACTERS
+from hf_vqa.limits import MAX_CHOICES, MAX_QUESTION_CHARACTERS
+from hf_vqa.vision.fusion import Patches
 from hf_vqa.vision.photos import Photo
-from hf_vqa.vision.regions import encode_photos
+from hf_vqa.vision.recent import encode_photos
+from hf_vqa.vision.regions import Regions, pooled_patches
 from hf_vqa.vision.spec import FeatureSpec
 
 SHIM = "load_hf_vqa"
 TASK = "visual-question-answering"
 Row = Mapping[str, Any]  # any columns of the row schema; only "question" is sure to be there
-Columns = Mapping[str, Sequence[Sequence[float]]]  # for each input of the model, a list of numbers per row
+Columns = Mapping[str, Sequence[Any]]  # for each input of the model, a list of numbers per row
 
 
 class VqaProcessor(ProcessorMixin):
-    """Subclasses take `tokenizer` and `features`, the fields of a `FeatureSpec`."""
+    """Subclasses take `tokenizer` and `features`, the fields of a `FeatureSpec`.
+
+    Example:
+        inputs = AutoProcessor.from_pretrained("my-model")(images="cat.jpg", text="What is it?")
+    """
 
     features: dict[str, str]
-    padding: ClassVar[dict[str, int | float]]  # each column's filler, whose type is the column's
+    padding: ClassVar[dict[str, Any]]  # each column's filler, whose type is the column's
 
-    def encode(self, rows: Sequence[Row]) -> dict[str, Any]:
-        """The model's inputs for unlabelled questions, as arrays."""
+    def encode(self, rows: Sequence[Row], device: torch.device | None = None) -> dict[str, Any]:
+        """The model's inputs for unlabelled questions, as arrays. Any frozen network runs on `device`."""
         raise NotImplementedError
 
     def encode_for_training(self, rows: Sequence[Row]) -> Columns:
@@ -45,17 +52,22 @@ class VqaProcessor(ProcessorMixin):
         photos, questions = paired(images, text)
         if not questions:
             raise InputError("the processor needs at least one photo and one question")
-        encoded = encode_photos(photos, FeatureSpec(**self.features), default_device())
-        inputs = {"photo_index": encoded.photo_index, **self.encode([{"question": item} for item in questions])}
+        spec = FeatureSpec(**self.features)
+        keys, encoded = encode_photos(photos, spec, default_device())
+        regions = [pooled_patches(one.features) if spec.resolution else one[:2] for one in encoded.values()]
+        rows = [
+            {"question": question, "patches": Patches(key, encoded[key].features)}
+            for question, key in zip(questions, keys, strict=True)
+        ]
+        numbers = {key: at for at, key in enumerate(encoded)}
+        inputs = {"photo_index": [numbers[key] for key in keys], **self.encode(rows)}
         tensors = {name: torch.as_tensor(values) for name, values in inputs.items()}
-        return BatchFeature(encoded.regions._asdict() | tensors, tensor_type=return_tensors)
+        return BatchFeature(Regions.stack(regions)._asdict() | tensors, tensor_type=return_tensors)
 
     def pad(self, columns: Columns) -> dict[str, np.ndarray]:
-        padded = {}
-        for name, rows in columns.items():
-            values, lengths = flatten(rows, self.padding[name])
-            padded[name] = pad_ragged(values, lengths.cumsum() - lengths, lengths, self.padding[name])
-        return padded
+        return {
+            name: pad_ragged(*flatten(rows, self.padding[name]), self.padding[name]) for name, rows in columns.items()
+        }
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
@@ -73,24 +85,29 @@ class VqaProcessor(ProcessorMixin):
         return super().to_dict() | {"auto_map": {"AutoProcessor": f"{SHIM}.{type(self).__name__}"}}
 
 
-def flatten(rows: Sequence[Sequence[float]], filler: float) -> tuple[np.ndarray, np.ndarray]:
-    """All the rows' values in one array, and each row's length."""
-    dtype = np.int64 if isinstance(filler, int) else np.float32
-    return np.fromiter(chain.from_iterable(rows), dtype), np.fromiter(map(len, rows), np.int64, len(rows))
+def flatten(rows: Sequence[Any], filler: Any) -> tuple[np.ndarray, np.ndarray]:
+    """All the rows' values in one array of the filler's type, and each row's length."""
+    dtype = {int: np.int64, float: np.float32}.get(type(filler), type(filler))
+    values = np.concatenate(rows) if isinstance(rows[0], np.ndarray) else np.fromiter(chain.from_iterable(rows), dtype)
+    return values.astype(dtype, copy=False), np.fromiter(map(len, rows), np.int64, len(rows))
 
 
-def pad_ragged(values: np.ndarray, starts: np.ndarray, lengths: np.ndarray, filler: float) -> np.ndarray:
-    """(rows, longest) from slices of `values`; never narrower than one."""
-    columns = np.arange(max(1, lengths.max()))
-    is_real = columns < lengths[:, None]
-    padded = np.full(is_real.shape, filler, values.dtype)
-    padded[is_real] = values[(starts[:, None] + columns)[is_real]]
+def pad_ragged(values: np.ndarray, lengths: np.ndarray, filler: Any) -> np.ndarray:
+    """(rows, longest); never narrower than one."""
+    padded = np.full((len(lengths), max(1, lengths.max())), filler, values.dtype)
+    padded[np.arange(padded.shape[1]) < lengths[:, None]] = values
     return padded
+
+
+def is_column(value: Any) -> bool:
+    """A list, or anything else with a length and items, such as a dataset's column. An array may be one photo."""
+    is_one = isinstance(value, str | bytes | Mapping | torch.Tensor) or getattr(value, "ndim", 1) != 1
+    return not is_one and hasattr(value, "__len__") and hasattr(value, "__getitem__")
 
 
 def paired(images: Any, text: Any) -> tuple[list[Any], list[str]]:
     """Two lists of equal length, from single values or lists."""
-    photos, questions = (list(item) if isinstance(item, list | tuple) else [item] for item in (images, text))
+    photos, questions = (list(item) if is_column(item) else [item] for item in (images, text))
     count = len(questions) if len(photos) == 1 else len(photos)
     if len(questions) not in (1, count):
         raise InputError(
@@ -100,13 +117,23 @@ def paired(images: Any, text: Any) -> tuple[list[Any], list[str]]:
     return photos * count if len(photos) == 1 else photos, questions * count if len(questions) == 1 else questions
 
 
-def checked_question(question: Any) -> str:
+def checked_question(question: Any, what: str = "question") -> str:
     if not isinstance(question, str):
-        raise InputError(f"a question must be text, not {type(question).__name__}")
+        raise InputError(f"a {what} must be text, not {type(question).__name__}")
     if len(question) > MAX_QUESTION_CHARACTERS:
-        raise InputError(
-            f"the question has {len(question):,} characters, and the limit is {MAX_QUESTION_CHARACTERS:,}"
-        )
+        raise InputError(f"the {what} has {len(question):,} characters, and the limit is {MAX_QUESTION_CHARACTERS:,}")
     if not question.strip():
-        raise InputError("the question is empty")
+        raise InputError(f"the {what} is empty")
     return question.encode(errors="replace").decode()  # tokenizers refuse lone surrogates
+
+
+def checked_choices(choices: Any) -> list[str] | None:
+    """Numbers count as their text. No choices, or an empty list, leave the answer open."""
+    if choices is None:
+        return None
+    if isinstance(choices, str | Mapping) or not isinstance(choices, Iterable):
+        raise InputError('choices must be a list, such as ["indoors", "outdoors"]')
+    texts = [str(choice) if isinstance(choice, Real) else choice for choice in choices]
+    if len(texts) > MAX_CHOICES:
+        raise InputError(f"there are {len(texts):,} choices, and the limit is {MAX_CHOICES:,}")
+    return [checked_question(text, "choice") for text in texts] or None

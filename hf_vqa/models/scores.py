@@ -1,51 +1,60 @@
-"""Calibrated scores, and abstaining below a threshold."""
+"""Calibrated scores, and declining to answer."""
 
 import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
-from torch.nn import functional
 
 from hf_vqa.models.base import Answer
 
+TAUGHT = "taught"  # a best answer's passing key: how far the model's own training, and so its calibration, applies
 _EDGE = 1e-6
+_ANCHORS = np.linspace(-3, 3, 8)  # log-odds of made-up answers that are right as often as they claim
 
 
 def fit_calibration(scores: Sequence[float], accuracies: Sequence[float]) -> list[float]:
-    """Platt scaling of the best answers' scores. A weak pull towards no change keeps a tiny validation set safe."""
-    log_odds = torch.from_numpy(np.array(scores, np.float64)).logit(_EDGE)
-    targets = torch.from_numpy(np.array(accuracies, np.float64))
-    values = torch.zeros(2, dtype=torch.float64, requires_grad=True)  # the slope's logarithm, and the intercept
-    optimizer = torch.optim.LBFGS([values], max_iter=50, line_search_fn="strong_wolfe")
+    """Platt scaling of the best answers' scores. A few made-up answers keep a tiny validation set safe."""
+    from sklearn.linear_model import LogisticRegression
 
-    def misfit() -> torch.Tensor:
-        optimizer.zero_grad()
-        calibrated = values[0].exp() * log_odds + values[1]
-        loss = (
-            functional.binary_cross_entropy_with_logits(calibrated, targets, reduction="sum") + values.square().sum()
-        )
-        loss.backward()
-        return loss
-
-    optimizer.step(misfit)
-    return [round(values[0].exp().item(), 4), round(values[1].item(), 4)]
+    clipped = np.clip(scores, _EDGE, 1 - _EDGE)
+    log_odds = np.concatenate([np.log(clipped / (1 - clipped)), _ANCHORS])
+    right = np.concatenate([accuracies, 1 / (1 + np.exp(-_ANCHORS))])
+    fitted = LogisticRegression(C=np.inf).fit(  # a partly right answer counts in part on each side
+        np.tile(log_odds, 2)[:, None], np.repeat([1, 0], len(right)), np.concatenate([right, 1 - right])
+    )
+    return [round(max(float(fitted.coef_[0, 0]), 0.01), 4), round(float(fitted.intercept_[0]), 4)]  # order is kept
 
 
 def calibrated(answers: list[Answer], calibration: Sequence[float] | None) -> list[Answer]:
-    """Rescores a question's answers in place. The runners-up share what the best one leaves, and stay behind it."""
+    """Rescores a question's answers in place."""
+    share = answers[0].pop(TAUGHT, 1.0)
     if calibration and answers[0]["answer"] is not None:
-        raw = min(max(answers[0]["score"], _EDGE), 1 - _EDGE)
-        log_odds = calibration[0] * math.log(raw / (1 - raw)) + calibration[1]
-        best = answers[0]["score"] = (1 + math.tanh(log_odds / 2)) / 2
-        for answer in answers[1:]:
-            answer["score"] = min(best, answer["score"] * min((1 - best) / (1 - raw), best / raw))
+        raw = _clipped(answers[0]["score"])
+        log_odds = math.log(raw / (1 - raw))
+        rescored(answers, log_odds + share * ((calibration[0] - 1) * log_odds + calibration[1]))
     return answers
 
 
-def above_threshold(answers: list[Answer], threshold: float) -> list[Answer]:
-    """Where no answer reaches the threshold, one entry has `answer` None and keeps the `best_guess`."""
+def rescored(answers: list[Answer], log_odds: float) -> None:
+    """Gives the best answer these odds. The runners-up share what it leaves, and stay behind it."""
+    raw = _clipped(answers[0]["score"])
+    best = answers[0]["score"] = (1 + math.tanh(log_odds / 2)) / 2
+    for answer in answers[1:]:
+        answer["score"] = min(best, answer["score"] * min((1 - best) / (1 - raw), best / raw))
+
+
+def _clipped(score: float) -> float:
+    return min(max(score, _EDGE), 1 - _EDGE)
+
+
+def withheld(answers: list[Answer], threshold: float, force_answer: bool) -> list[Answer]:
+    """Where the model has a reason to decline, or no answer reaches the threshold, one entry remains.
+
+    It has `answer` None, and keeps the `best_guess`. The box of a declined answer would show nothing true.
+    """
     best = answers[0]
+    if best["answer"] is not None and "note" in best and not force_answer:
+        return [best | {"answer": None, "best_guess": best["answer"], "box": None, "boxes": []}]
     if best["answer"] is None or best["score"] >= threshold:
         return [best, *(answer for answer in answers[1:] if answer["score"] >= threshold)]
     return [best | {"answer": None, "best_guess": best["answer"]}]

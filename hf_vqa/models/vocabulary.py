@@ -7,13 +7,18 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 PAD, UNKNOWN = "[PAD]", "[UNK]"
+UNKNOWN_ID = 1
+# In the scripts that are written without spaces, each character is a token.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 
 
 def word_tokenizer(words: Sequence[str]) -> PreTrainedTokenizerFast:
     """Padding is 0, an unknown word is 1, and `words` follow in order."""
     tokenizer = Tokenizer(models.WordLevel({word: at for at, word in enumerate([PAD, UNKNOWN, *words])}, UNKNOWN))
     tokenizer.normalizer = normalizers.Lowercase()
-    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(r"\W+"), "removed")
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Split(Regex(r"\W+"), "removed"), pre_tokenizers.Split(Regex(_UNSPACED), "isolated")]
+    )
     return PreTrainedTokenizerFast(
         tokenizer_object=tokenizer, pad_token=PAD, unk_token=UNKNOWN, split_special_tokens=True
     )

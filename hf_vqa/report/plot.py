@@ -21,7 +21,7 @@ PHOTO_SIDE, TEXT_WIDTH, MARGIN = 320, 300, 14
 SHOWN_ANSWERS = 8
 
 
-class Line(NamedTuple):
+class TextLine(NamedTuple):
     text: str = ""
     size: float = 6
     colour: str = "#111827"
@@ -54,36 +54,36 @@ def plot_answer(
         figure.savefig(partial, format=Path(path).suffix[1:].lower(), dpi=110)
 
 
-def _paragraphs(question: str, answers: list[Answer]) -> Iterator[Line]:
+def _paragraphs(question: str, answers: list[Answer]) -> Iterator[TextLine]:
     best = answers[0]
-    yield Line(question, 13)
-    yield Line(best["answer"] or "No answer", 20, COLOURS[0], "bold")
+    yield TextLine(question, 13)
+    yield TextLine(best["answer"] or "No answer", 20, COLOURS[0], "bold")
     if best["answer"] is None:
-        yield Line(best.get("note") or "The best guess is below the threshold.", 10, GREY)
+        yield TextLine(best.get("note") or "The best guess is below the threshold.", 10, GREY)
     if best.get("group"):
-        yield Line(f"Concept group: {best['group']}", 10, GREY)
-    yield Line()
+        yield TextLine(f"Concept group: {best['group']}", 10, GREY)
+    yield TextLine()
     for answer in answers[:SHOWN_ANSWERS]:
         if text := answer["answer"] or answer.get("best_guess"):
-            yield Line(text, 11, score=answer["score"])
+            yield TextLine(text, 11, score=answer["score"])
     for number, step in enumerate(best.get("steps", ())):
-        yield Line()
-        yield Line(f"Step {number + 1}: {step['answer']}", 11, COLOURS[number % len(COLOURS)], "bold")
-        yield Line(step["query"], 9, GREY)
-        yield Line(" \N{MIDDLE DOT} ".join(step["fact"]), 10)
+        yield TextLine()
+        yield TextLine(f"Step {number + 1}: {step['answer']}", 11, COLOURS[number % len(COLOURS)], "bold")
+        yield TextLine(step["query"], 9, GREY)
+        yield TextLine(" \N{MIDDLE DOT} ".join(step["fact"]), 10)
 
 
-def _wrapped(line: Line) -> list[Line]:
+def _wrapped(line: TextLine) -> list[TextLine]:
     characters = int(TEXT_WIDTH / (line.size * (0.7 if line.weight == "bold" else 0.58)))
     texts = wrap(clipped(line.text, 6 * characters if line.score is None else characters - 8), characters)
     return [line._replace(text=text) for text in texts or [""]]
 
 
-def _height(line: Line) -> float:
+def _height(line: TextLine) -> float:
     return line.size * (1.5 if line.score is None else 2)
 
 
-def _draw_line(axes: Axes, line: Line, left: float, middle: float) -> None:
+def _draw_line(axes: Axes, line: TextLine, left: float, middle: float) -> None:
     if line.score is not None:
         for share, colour in [(1, "#f3f4f6"), (line.score, "#bfdbfe")]:
             axes.add_patch(Rectangle((left, middle - 9.5), share * TEXT_WIDTH, 18, facecolor=colour))

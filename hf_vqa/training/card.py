@@ -10,15 +10,18 @@ from huggingface_hub import EvalResult, ModelCardData
 
 from hf_vqa import __version__
 from hf_vqa.models.processing import TASK
-from hf_vqa.training.plan import Plan
-from hf_vqa.training.recipe import Recipe
+from hf_vqa.training.plan import TrainingPlan
+from hf_vqa.training.recipe import NOTHING, Recipe
+
+_WIDE_INTERVAL = 20  # points
 
 
-def describe_plan(plan: Plan, sized: Recipe) -> dict[str, Any]:
+def describe_plan(plan: TrainingPlan, sized: Recipe) -> dict[str, Any]:
     """The part of the record that is known before training. Its recipe can be given to `--recipe`."""
     unused = ("epochs", "learning_rate") if plan.recipe.stages else ("stages",)
     recipe = {name: value for name, value in msgspec.to_builtins(sized).items() if name not in unused}
     settings = {name: _without_folders(value) for name, value in sized.settings.items()}
+    start = {"start_from": _without_folders(str(plan.start or NOTHING))}
     return {
         "version": __version__,
         "data": [
@@ -32,7 +35,7 @@ def describe_plan(plan: Plan, sized: Recipe) -> dict[str, Any]:
         ],
         "started_from": plan.start and _without_folders(str(plan.start)),
         "features": _without_folders(plan.spec.backbone),
-        "recipe": recipe | {"backbone": _without_folders(sized.backbone), "settings": settings},
+        "recipe": recipe | {"backbone": _without_folders(sized.backbone), "settings": settings} | start,
     }
 
 
@@ -68,6 +71,10 @@ def model_card(name: str, record: dict[str, Any]) -> str:
             f"(95% interval {low:.1f} to {high:.1f}). The same questions chose the epoch and calibrated the scores, "
             "so expect a little less on new data."
         )
+    if before := record.get("before"):
+        scores += f" The model that it started from scores {before['accuracy']:.2f}% on them."
+    if record.get("refitted"):
+        scores += " It was then trained again with those questions too, so they can no longer measure it."
     return f"""---
 {metadata.to_yaml()}
 ---
@@ -101,3 +108,25 @@ Trained on {record["hardware"]}.
 ```yaml
 {yaml.safe_dump(record["recipe"], sort_keys=False)}```
 """
+
+
+def validation_lines(record: dict[str, Any]) -> list[str]:
+    """What a run achieved, for the person who waited for it."""
+    if not (after := record["validation"]):
+        return ["There were no validation questions, so its accuracy is not known."]
+    before = record.get("before")
+    figures = [("Before: ", before), ("After:  ", after)] if before else [("", after)]
+    lines = [f"Validation accuracy on {after['count']:,} question{'s' * (after['count'] != 1)}:"]
+    for label, figure in figures:
+        low, high = figure["interval"]
+        lines.append(f"  {label}{figure['accuracy']:.1f}% (95% interval {low:.1f} to {high:.1f})")
+    if before:
+        low, high = before["difference_interval"]
+        lines.append(f"  Change: {before['difference']:+.1f} points (95% interval {low:+.1f} to {high:+.1f})")
+        if low <= 0 <= high:
+            lines.append("The validation set is too small to tell whether training helped.")
+    elif after["interval"][1] - after["interval"][0] > _WIDE_INTERVAL:
+        lines.append("The validation set is too small to tell how good the model is.")
+    if record.get("refitted"):
+        lines.append("The saved model then learnt from those questions too.")
+    return lines

@@ -12,12 +12,15 @@ from torch import Tensor, nn
 
 from hf_vqa.errors import InputError, check_format_version
 from hf_vqa.files.writing import atomic_file
+from hf_vqa.models.migration import current_name, in_first_order
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
 class Progress:
+    """How far a run has come."""
+
     step: int = 0
     loss_sum: float = 0.0  # over the epoch in progress
     history: list[dict[str, Any]] = field(default_factory=list)  # one record for each epoch
@@ -56,17 +59,19 @@ def checkpoint_record(path: Path) -> dict[str, Any]:
     return record
 
 
-def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: Any) -> Progress:
+def load_checkpoint(path: Path, model: Any, optimizer: torch.optim.Optimizer, scaler: Any) -> Progress:
     record = checkpoint_record(path)
     sections: dict[str, dict[str, Tensor]] = {"model": {}, "best": {}, "optimizer": {}}
     with safe_open(path, "pt") as file:
         for key in file.offset_keys():
             section, _, name = key.partition("/")
-            sections[section][name] = file.get_tensor(key).clone()
+            sections[section][current_name(model.config.model_type, name)] = file.get_tensor(key).clone()
     moments: dict[int, dict[str, Tensor]] = {}
     for key, tensor in sections["optimizer"].items():
         number, _, name = key.partition("/")
         moments.setdefault(int(number), {})[name] = tensor
+    if record["format_version"] == 1:
+        moments = _renumbered(moments, model, optimizer)
     try:
         model.load_state_dict(sections["model"])
     except RuntimeError:
@@ -76,3 +81,10 @@ def load_checkpoint(path: Path, model: nn.Module, optimizer: torch.optim.Optimiz
         scaler.load_state_dict(record["scaler"])
     step, loss_sum, history = record["progress"]
     return Progress(step, loss_sum, history, sections["best"])
+
+
+def _renumbered(moments: dict[int, Any], model: nn.Module, optimizer: torch.optim.Optimizer) -> dict[int, Any]:
+    name_of = {parameter: name for name, parameter in model.named_parameters()}
+    groups = [[name_of[parameter] for parameter in group["params"]] for group in optimizer.param_groups]
+    today, first = [name for group in groups for name in group], [name for it in groups for name in in_first_order(it)]
+    return {today.index(name): moments[number] for number, name in enumerate(first) if number in moments}

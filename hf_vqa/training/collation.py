@@ -2,40 +2,42 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from hf_vqa.models.processing import Columns, flatten, pad_ragged
 
 
 class EncodedRows:
-    """The processor's columns for every training row: encoded once, kept on disk, and padded a batch at a time."""
+    """The model's columns for every training row, as lists in a memory-mapped Arrow file.
 
-    def __init__(self, chunks: Iterable[Columns], padding: Mapping[str, float], folder: Path) -> None:
-        self.padding = padding
-        dtypes = {}
-        for chunk in chunks:
-            for name, rows in chunk.items():
-                values, lengths = flatten(rows, padding[name])
-                dtypes[name] = values.dtype
-                with (folder / f"{name}.values").open("ab") as file, (folder / f"{name}.spans").open("ab") as spans:
-                    starts = file.tell() // values.itemsize + lengths.cumsum() - lengths
-                    spans.write(np.stack([starts, lengths], 1).tobytes())
-                    file.write(values.tobytes())
-        self.columns = {
-            name: (
-                _mapped(folder / f"{name}.values", dtype),
-                _mapped(folder / f"{name}.spans", np.int64).reshape(-1, 2),
-            )
-            for name, dtype in dtypes.items()
-        }
+    Example:
+        rows = EncodedRows([{"input_ids": [[4, 7], [5]]}], {"input_ids": 0}, Path("rows.arrow"))
+        rows.take(np.array([1, 0]))  # {"input_ids": [[5, 0], [4, 7]]}
+    """
+
+    def __init__(self, chunks: Iterable[Columns], padding: Mapping[str, Any], file: Path) -> None:
+        self.padding, writer = padding, None
+        with pa.OSFile(str(file), "wb") as sink:
+            for chunk in chunks:
+                batch = pa.record_batch({name: _lists(*flatten(rows, padding[name])) for name, rows in chunk.items()})
+                writer = writer or pa.ipc.new_stream(sink, batch.schema)
+                writer.write(batch)
+        self.batches = list(pa.ipc.open_stream(pa.memory_map(str(file)))) if writer else []
+        self.starts = np.cumsum([0, *map(len, self.batches)])
 
     def take(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Padded to the longest of these rows. Arrow's own `take` would first copy the whole file into memory."""
+        chunks = np.searchsorted(self.starts, rows, "right") - 1
+        places = zip(chunks.tolist(), (rows - self.starts[chunks]).tolist(), strict=True)
+        batch = pa.concat_batches([self.batches[chunk].slice(row, 1) for chunk, row in places])
         return {
-            name: pad_ragged(values, spans[rows, 0], spans[rows, 1], self.padding[name])
-            for name, (values, spans) in self.columns.items()
+            name: pad_ragged(lists.values.to_numpy(), np.diff(lists.offsets.to_numpy()), self.padding[name])
+            for name, lists in zip(batch.schema.names, batch.columns, strict=True)
         }
 
 
-def _mapped(path: Path, dtype: np.dtype | type) -> np.ndarray:
-    return np.asarray(np.memmap(path, dtype, "r")) if path.stat().st_size else np.empty(0, dtype)
+def _lists(values: np.ndarray, lengths: np.ndarray) -> pa.Array:
+    return pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), values)

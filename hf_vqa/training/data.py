@@ -4,17 +4,20 @@ import logging
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from hf_vqa.errors import InputError
-from hf_vqa.inference.features import NO_PHOTO, PHOTO_COLUMNS, PhotoFeatures, located_rows, store_for
-from hf_vqa.models.base import Corpus
+from hf_vqa.inference.batches import Order
+from hf_vqa.inference.features import PHOTO_COLUMNS, StoredPhotos, located_rows, store_for
+from hf_vqa.inference.photos import NO_PHOTO
+from hf_vqa.models.base import Corpus, VqaModel
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
 from hf_vqa.training.collation import EncodedRows
-from hf_vqa.training.plan import Plan
+from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.training.sources import TrainingSource
 from hf_vqa.vision.text_anchors import has_text_tower, text_anchors
 
@@ -24,19 +27,36 @@ ENCODED_AT_ONCE = 4096
 
 
 class TrainingSet(NamedTuple):
+    """Rows that are ready to be batched."""
+
     encoded: EncodedRows
     photo_numbers: np.ndarray  # (rows,)
-    photos: PhotoFeatures
+    photos: StoredPhotos
+
+    def batch(
+        self, model: VqaModel, order: Order, start: int, end: int, without: Sequence[str] = ()
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """A slice of the order: its rows, and the arguments of `forward`."""
+        rows, firsts, photo_index = order.batch(start, end)
+        columns = {name: values for name, values in self.encoded.take(rows).items() if name not in without}
+        return rows, model.collate(self.photos.regions(self.photo_numbers[firsts], model.device), photo_index, columns)
 
 
 class TrainingData:
-    def __init__(self, plan: Plan) -> None:
+    """The train and validation rows of a plan's datasets.
+
+    Example:
+        model, processor = new_model(DagModel, TrainingData(plan).corpus(), {})
+    """
+
+    def __init__(self, plan: TrainingPlan) -> None:
         """Extracts the features that are missing."""
         self.datasets, self.spec = plan.datasets, plan.spec
+        self.rehearsed: list[dict[str, Any]] = []
         self.sources = [TrainingSource(dataset, plan.recipe.derived_questions) for dataset in self.datasets]
         store = store_for(self.spec, plan.features) if plan.model_class.needs_photos else None
         rows = chain(self._split("train", PHOTO_COLUMNS), self._split("validation", PHOTO_COLUMNS))
-        self.photos = PhotoFeatures(store, rows, all_need_photos=False)
+        self.photos = StoredPhotos(store, rows, all_need_photos=False)
         self._trained, unseen_train = self._photos_of("train")
         validated, unseen_validation = self._photos_of("validation")
         if store is not None and not self._trained:
@@ -46,24 +66,31 @@ class TrainingData:
             )
         if unseen_train or unseen_validation:
             logger.info(
-                "With no photo: %d training questions, learnt from their words, and %d validation ones, not scored",
+                "With no photo: %d training questions, %s, and %d validation ones, not scored",
                 unseen_train,
+                "left out" if self.spec.resolution else "learnt from their words",
                 unseen_validation,
             )
         if shared := self._trained.keys() & validated.keys():  # keys name content, so this also finds copies
             logger.warning("%d validation photos are also training photos, which flatters validation", len(shared))
 
-    def rows(self) -> Iterator[Row]:
-        for row in chain.from_iterable(source.rows() for source in self.sources):
+    def rows(self, with_validation: bool = False) -> Iterator[Row]:
+        rows: Any = chain(self.labelled_rows(with_validation), self.rehearsed)
+        for row in rows:
             row["has_photo"] = self.photos.has_photo(row)
             yield row
+
+    def labelled_rows(self, with_validation: bool = True) -> Iterator[Row]:
+        """A fusion encoder can make nothing of a question with no photo."""
+        rows = chain(*(source.rows() for source in self.sources), self.validation_rows() if with_validation else ())
+        return filter(self.photos.has_photo, rows) if self.spec.resolution else rows
 
     def validation_rows(self) -> Iterator[Row]:
         return (row for row in self._split("validation") if row["answer"] is not None and self.photos.has_photo(row))
 
-    def corpus(self) -> Corpus:
+    def corpus(self, with_validation: bool = False) -> Corpus:
         return Corpus(
-            self.rows,
+            lambda: self.rows(with_validation),
             self.spec,
             self._region_sample(),
             self.datasets[0].label_space(),
@@ -71,15 +98,17 @@ class TrainingData:
             lambda: chain.from_iterable(source.scene_graphs() for source in self.sources),
         )
 
-    def encoded(self, processor: VqaProcessor, scratch: Path) -> TrainingSet:
-        numbers: list[np.ndarray] = []
+    def encoded(self, model: VqaModel, processor: VqaProcessor, rows: Iterator[Row], file: Path) -> TrainingSet:
+        numbers = [np.zeros(0, np.int32)]
 
-        def chunks(rows: Iterator[Row]) -> Iterator[Columns]:
-            while chunk := list(islice(rows, ENCODED_AT_ONCE)):
+        def chunks(stream: Iterator[Row]) -> Iterator[Columns]:
+            while chunk := list(islice(stream, ENCODED_AT_ONCE)):
                 numbers.append(np.array([self.photos.number(row) for row in chunk], np.int32))
-                yield processor.encode_for_training(chunk)
+                if self.spec.resolution:
+                    chunk = [{**row, "patches": self.photos.patches(self.photos.number(row))} for row in chunk]
+                yield model.training_columns(processor, chunk)
 
-        encoded = EncodedRows(chunks(self.rows()), processor.padding, scratch)
+        encoded = EncodedRows(chunks(iter(tqdm(rows, "Reading", unit="question", delay=5))), processor.padding, file)
         return TrainingSet(encoded, np.concatenate(numbers), self.photos)
 
     def _split(self, split: str, columns: Sequence[str] | None = None) -> Iterator[Row]:
@@ -87,16 +116,18 @@ class TrainingData:
             located_rows(item, split, columns) for item in self.datasets if split in item.splits
         )
 
-    def _photos_of(self, split: str) -> tuple[dict[str, None], int]:
-        """The keys of the split's photos, in order, and the number of its questions that have none."""
+    def _photos_of(self, split: str) -> tuple[dict[str, int], int]:
+        """The split's photos, each key with its number, and the count of its questions that have none."""
         if self.photos.store is None:
             return {}, 0
         numbers = np.fromiter(map(self.photos.number, self._split(split, PHOTO_COLUMNS)), np.int32)
-        keys = (self.photos.keys[number] for number in np.unique(numbers[numbers != NO_PHOTO]).tolist())
-        return dict.fromkeys(keys), int((numbers == NO_PHOTO).sum())
+        distinct = np.unique(numbers[numbers != NO_PHOTO]).tolist()
+        return {self.photos.keys[number]: number for number in distinct}, int((numbers == NO_PHOTO).sum())
 
     def _region_sample(self) -> torch.Tensor:
-        if (store := self.photos.store) is None:  # only its width is of use
+        if self.photos.store is None:  # only its width is of use
             return text_anchors(self.spec)(["yes"]) if has_text_tower(self.spec) else torch.ones(1, 1)
-        keys = list(self._trained)
-        return torch.cat([store[key][0] for key in keys[:: -(-len(keys) // SAMPLED_PHOTOS)]])
+        numbers = list(self._trained.values())
+        return torch.cat(
+            [self.photos.of_photo(number)[0] for number in numbers[:: -(-len(numbers) // SAMPLED_PHOTOS)]]
+        )

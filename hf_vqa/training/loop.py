@@ -31,19 +31,27 @@ WARM_UP = 0.1  # of a stage, under the linear schedule
 
 
 class Loop:
+    """Steps through a model's epochs with Accelerate.
+
+    Example:
+        progress = Loop(accelerator, model, rows, recipe).run(validate, checkpoint, fingerprint)
+    """
+
     def __init__(self, accelerator: Accelerator, model: VqaModel, data: TrainingSet, recipe: Recipe) -> None:
         """`recipe` has been sized for the data."""
         self.accelerator, self.model, self.data, self.recipe = accelerator, model, data, recipe
         self.parts = model.to(accelerator.device).parts()
         if unknown := [stage.part for stage in recipe.stages if stage.part not in self.parts]:
             raise InputError(f"bad recipe: a stage's part is one of {', '.join(self.parts)}, not {unknown[0]!r}")
-        self.wrapped, self.optimizer = accelerator.prepare(model, _optimizer(model, recipe))
+        self.wrapped, self.optimizer = accelerator.prepare(model, _optimizer(model, self.parts["all"], recipe))
         self.batch_size = recipe.batch_size or 1
         self.steps_per_epoch = math.ceil(len(data.photo_numbers) / self.batch_size)
         self.epochs = [(stage, epoch) for stage in recipe.stages for epoch in range(stage.epochs)]
 
-    def run(self, validate: Callable[[], float | None], checkpoint: Path, fingerprint: str) -> Progress:
-        """Trains, from the checkpoint if there is one, and leaves the model with the weights that validated best."""
+    def run(
+        self, validate: Callable[[], float | None], checkpoint: Path, fingerprint: str, keeps_best: bool = True
+    ) -> Progress:
+        """Trains, from the checkpoint if there is one. It leaves the weights that validated best, or else the last."""
         stateful = self.model, self.optimizer, self.accelerator.scaler
         progress = load_checkpoint(checkpoint, *stateful) if checkpoint.exists() else Progress()
         if progress.step:
@@ -64,7 +72,7 @@ class Loop:
                 loss = loss_sum.item() / self.steps_per_epoch
                 loss_sum.zero_()
                 self.model.eval()
-                self._record(progress, loss, validate)
+                self._record(progress, loss, validate, keeps_best)
             if self.accelerator.is_main_process and time.monotonic() - saved_at >= self.recipe.checkpoint_seconds:
                 progress.loss_sum = loss_sum.item()
                 save_checkpoint(checkpoint, fingerprint, progress, *stateful)
@@ -108,12 +116,8 @@ class Loop:
         return torch.stack(losses).sum()
 
     def _loss(self, order: Order, start: int, end: int, part: str) -> Tensor:
-        rows, firsts, photo_index = order.batch(start, end)
-        regions = self.data.photos.regions(self.data.photo_numbers[firsts], self.accelerator.device)
-        limited = {} if part == "all" else {"part": part}
-        return self.wrapped(
-            **regions._asdict(), photo_index=photo_index, **self.data.encoded.take(rows), **limited
-        ).loss
+        inputs = self.data.batch(self.model, order, start, end)[1]
+        return self.wrapped(**inputs, **{} if part == "all" else {"part": part}).loss
 
     def _set_learning_rate(self, stage: Stage, step: int) -> None:
         steps = stage.epochs * self.steps_per_epoch
@@ -121,12 +125,13 @@ class Loop:
         for group in self.optimizer.param_groups:
             group["lr"] = stage.learning_rate * shape * group["factor"]
 
-    def _record(self, progress: Progress, loss: float, validate: Callable[[], float | None]) -> None:
+    def _record(self, progress: Progress, loss: float, validate: Callable[[], float | None], keeps_best: bool) -> None:
         epoch = len(progress.history) + 1
         if not math.isfinite(loss):
             raise InputError(f"training diverged in epoch {epoch}. Lower the learning_rate.")
         accuracy = validate()
-        if accuracy is None or all(accuracy >= earlier["validation_accuracy"] for earlier in progress.history):
+        rivals = progress.history if keeps_best else []
+        if accuracy is None or all(accuracy >= earlier["validation_accuracy"] for earlier in rivals):
             progress.best_weights = copy_of_weights(self.model)
         record = {"epoch": epoch, "loss": loss, "validation_accuracy": accuracy}
         progress.history.append(record)
@@ -144,10 +149,11 @@ def _seed(seed: int, device: torch.device) -> None:
         torch.get_device_module(device).manual_seed(seed)
 
 
-def _optimizer(model: VqaModel, recipe: Recipe) -> torch.optim.Optimizer:
-    by_factor = defaultdict(list)
+def _optimizer(model: VqaModel, learnt: list[torch.nn.Parameter], recipe: Recipe) -> torch.optim.Optimizer:
+    by_factor, wanted = defaultdict(list), set(learnt)
     for name, parameter in model.named_parameters():
-        by_factor[model.learning_rate_factor(name)].append(parameter)
+        if parameter.requires_grad_(parameter in wanted).requires_grad:
+            by_factor[model.learning_rate_factor(name)].append(parameter)
     groups: list[dict[str, Any]] = [{"params": members, "factor": factor} for factor, members in by_factor.items()]
     if recipe.optimizer == "adamw":
         return torch.optim.AdamW(groups, betas=(0.9, 0.98), weight_decay=recipe.weight_decay, fused=True)

@@ -18,20 +18,32 @@ Positive = Annotated[float, Meta(gt=0)]
 NonNegative = Annotated[float, Meta(ge=0)]
 LARGE_DATA = 100_000  # questions
 MOST_EPOCHS = 60
+TEACHING_EPOCHS = 20
+NOTHING = "nothing"  # to start from
+LATER_OPTIONS = ("start_from", "resolution", "refit")  # left out of a run's fingerprint, where they show in other ways
 
 
 class Stage(Struct, forbid_unknown_fields=True):
+    """Some epochs in which one part of a model learns."""
+
     epochs: Count
     learning_rate: Positive
     part: str = "all"
 
 
 class Recipe(Struct, forbid_unknown_fields=True):
-    """None means "to suit the data"."""
+    """A run's options. None means "to suit the data".
+
+    Example:
+        Recipe(model="bottom-up", epochs=5).sized_for(20_000)
+    """
 
     model: str = "dag"
     settings: dict[str, Any] = {}  # the model's own; msgspec copies the default
     backbone: str | None = None
+    resolution: Count | None = None
+    start_from: str | None = None
+    refit: bool | None = None
     seed: Annotated[int, Meta(ge=0, lt=2**31)] = 0
     epochs: Count | None = None
     min_steps: Count = 800
@@ -49,11 +61,13 @@ class Recipe(Struct, forbid_unknown_fields=True):
     checkpoint_seconds: NonNegative = 30
     trackers: list[str] = []
 
-    def sized_for(self, questions: int) -> "Recipe":
+    def sized_for(self, questions: int, is_teaching: bool = False) -> "Recipe":
         """Fills in every None, and `stages`."""
         is_large = questions >= LARGE_DATA
         batch_size = self.batch_size or (512 if is_large else min(128, max(8, questions // 16)))
         enough = math.ceil(self.min_steps / math.ceil(questions / batch_size))
+        if is_teaching and not is_large:  # a correction starts from good answers, and needs far fewer steps
+            batch_size, enough = self.batch_size or min(64, max(16, questions // 8)), TEACHING_EPOCHS
         epochs = self.epochs or (10 if is_large else min(MOST_EPOCHS, max(5, enough)))
         return msgspec.structs.replace(
             self,
@@ -68,7 +82,7 @@ def read_options(file: str | Path | None, overrides: Sequence[str] = ()) -> dict
     """The file's options, then each `name=value`."""
     given: dict[str, Any] = {}
     if file:
-        with open_text(Path(file)) as text:
+        with open_text(_recipe_file(file)) as text:
             given = _flattened(_parse(text.read(), file), file)
         if not given:
             raise InputError(f"{file}: holds no options")
@@ -78,6 +92,13 @@ def read_options(file: str | Path | None, overrides: Sequence[str] = ()) -> dict
             raise InputError(f"--set {override}: write it as name=value")
         given |= _flattened({name: _parse(value, f"--set {name}")}, f"--set {name}")
     return nest_settings(given)
+
+
+def _recipe_file(name: str | Path) -> Path:
+    """A file, or else one of the recipes that ship with the package, such as "light"."""
+    package = Path(__file__).parents[1]
+    places = [Path(name), *(folder / "recipes" / f"{name}.yaml" for folder in (package, package.parent))]
+    return next((path for path in places if path.is_file()), places[0])
 
 
 def nest_settings(options: Mapping[str, Any]) -> dict[str, Any]:

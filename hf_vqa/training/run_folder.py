@@ -29,6 +29,7 @@ class RunFolder:
         self.unfinished = self.out.with_name(f"{self.out.name}.unfinished")
         self.logs = self.out.with_name(f"{self.out.name}.logs")
         self.checkpoint = self.unfinished / "checkpoint.safetensors"
+        self.second_checkpoint = self.unfinished / "refit.safetensors"
         recover(self.out.parent, self.out.name)
 
     def earlier_record(self, fingerprint: str) -> dict[str, Any] | None:
@@ -81,7 +82,13 @@ class RunFolder:
             self._clear_scratch()
             if self._holds_another_run(fingerprint):
                 self.checkpoint.unlink()
+            if (
+                self.second_checkpoint.exists()
+                and checkpoint_record(self.second_checkpoint)["fingerprint"] != fingerprint
+            ):
+                self.second_checkpoint.unlink()
             yield
+            self.second_checkpoint.unlink(missing_ok=True)
             self.checkpoint.unlink(missing_ok=True)
         finally:
             self._clear_scratch()

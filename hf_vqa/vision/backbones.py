@@ -7,6 +7,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModel, ImageProcessingMixin, PreTrainedModel
+from transformers.utils.hub import cached_files
 
 from hf_vqa.errors import InputError
 from hf_vqa.hardware import fast_dtype
@@ -130,6 +131,17 @@ class BlipBackbone(HubBackbone):
         return encode_patches(self.network, self.normalised(pixels.permute(0, 3, 1, 2) / 255)).half()
 
 
+def _fetch_tokenizer(source: dict[str, str]) -> None:
+    names = ["tokenizer_config.json", "special_tokens_map.json", "tokenizer.json", "spiece.model", "tokenizer.model"]
+    cached_files(
+        source["pretrained_model_name_or_path"],
+        names,
+        revision=source.get("revision"),
+        _raise_exceptions_for_missing_entries=False,
+        _raise_exceptions_for_connection_errors=False,
+    )
+
+
 @loaded_once(2)  # models that share a backbone share one copy
 def load_backbone(spec: FeatureSpec, device: torch.device) -> Backbone:
     if spec.backbone == PIXELS:
@@ -152,4 +164,6 @@ def load_backbone(spec: FeatureSpec, device: torch.device) -> Backbone:
         if network.main_input_name != "pixel_values":
             raise InputError(f"{spec.backbone}: is no vision backbone. SigLIP, ResNet and DINOv2 models work.")
         preprocessing, _ = ImageProcessingMixin.get_image_processor_dict(**source)
+        if is_siglip:  # a new word will need it, perhaps when the Hub is out of reach
+            _fetch_tokenizer(source)
     return (SiglipBackbone if is_siglip else HubBackbone)(network, preprocessing).to(device).eval()

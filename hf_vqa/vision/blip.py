@@ -13,6 +13,8 @@ from hf_vqa.vision.spec import FeatureSpec
 
 
 class Blip(NamedTuple):
+    """The pretrained network, with its tokenizer."""
+
     network: BlipForQuestionAnswering
     tokenizer: Any
 
@@ -23,8 +25,13 @@ def load_blip(spec: FeatureSpec, device: torch.device) -> Blip:
     source = spec.pinned_source()
     with loading(spec.backbone):
         network = BlipForQuestionAnswering.from_pretrained(**source, dtype=fast_dtype(device), use_safetensors=True)
-        tokenizer = AutoTokenizer.from_pretrained(**source, split_special_tokens=True)
-    return Blip(network.requires_grad_(False).to(device), tokenizer)
+    return Blip(network.requires_grad_(False).to(device), load_tokenizer(spec))
+
+
+@loaded_once(2)
+def load_tokenizer(spec: FeatureSpec) -> Any:
+    with loading(spec.backbone):
+        return AutoTokenizer.from_pretrained(**spec.pinned_source(), split_special_tokens=True)
 
 
 def split_heads(states: Tensor, heads: int) -> Tensor:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from hf_vqa.vision.blip import attend
 from hf_vqa.vision.fusion import Fused, FusionEncoder
 
 # These bound the work, and not the choice: a name past them still has its upper bound.
@@ -101,7 +101,8 @@ class _Decoder:
         self.network: Any = encoder.network.text_decoder
         self.config, self.mask, self.layers = encoder.config, fused.mask, self.network.bert.encoder.layer
         attentions = [layer.crossattention.self for layer in self.layers]
-        self.questions = [(attention.key(fused.states), attention.value(fused.states)) for attention in attentions]
+        words, self.word_at = fused.states[fused.mask], (fused.mask.flatten().cumsum(0) - 1).view_as(fused.mask)
+        self.words = [(attention.key(words), attention.value(words)) for attention in attentions]  # with no padding
         self.ancestors: list[tuple[Tensor, Tensor]] = []
 
     def step(self, nodes: Sequence[_Node]) -> tuple[Tensor, Tensor]:
@@ -110,6 +111,7 @@ class _Decoder:
         rows = [(node.question, node.parent, (node.tokens or opening)[-1], len(node.tokens)) for node in nodes]
         questions, parents, ids, positions = torch.tensor(rows, device=self.mask.device).T
         states, mask = self.network.bert.embeddings(ids[:, None], positions[:, None]), self.mask[questions]
+        word_at = self.word_at[questions]
         lineage = []
         for depth, layer in enumerate(self.layers):
             own = layer.attention.self
@@ -120,10 +122,19 @@ class _Decoder:
                     for earlier, new in zip(self.ancestors[depth], (keys, values), strict=True)
                 )
             lineage.append((keys, values))
-            read = attend(own.query(states), keys, values, heads) if self.ancestors else values  # one key takes all
+            read = (
+                _attend_once(own.query(states), keys, values, heads) if self.ancestors else values
+            )  # one key takes all
             states = layer.attention.output(read, states)
-            keys, values = (part.index_select(0, questions) for part in self.questions[depth])
-            read = attend(layer.crossattention.self.query(states), keys, values, heads, mask)
+            keys, values = (functional.embedding(word_at, part) for part in self.words[depth])
+            read = _attend_once(layer.crossattention.self.query(states), keys, values, heads, mask)
             states = layer.feed_forward_chunk(layer.crossattention.output(read, states))
         self.ancestors = lineage
         return states[:, 0], self.network.cls(states[:, 0]).float().log_softmax(-1)
+
+
+def _attend_once(query: Tensor, keys: Tensor, values: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
+    """Attention of (nodes, 1, hidden) over (nodes, keys, hidden). A fused kernel's set-up costs more than this."""
+    scores = (keys * query).unflatten(2, (heads, -1)).sum(3, dtype=torch.float32) * (keys.shape[2] // heads) ** -0.5
+    weights = (scores if mask is None else scores.masked_fill(~mask[..., None], -torch.inf)).softmax(1)
+    return (values.unflatten(2, (heads, -1)) * weights[..., None].to(values.dtype)).sum(1).flatten(1)[:, None]

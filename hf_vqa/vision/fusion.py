@@ -6,6 +6,7 @@ result does not depend on what it is batched with.
 
 from collections.abc import Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -18,6 +19,7 @@ from hf_vqa.vision.spec import FeatureSpec
 
 REMEMBERED_PHOTOS = 8  # their keys and values take 12 MB each, at 288 pixels in half precision
 SUMMARY_LAYERS = 4
+FUSION_STATES = SUMMARY_LAYERS + 2  # with the decoder's first state and the words' mean embedding
 LANES = 16  # padding to whole vector registers keeps sums in the same order, whatever the longest text
 
 
@@ -26,6 +28,7 @@ class Patches(NamedTuple):
 
     key: str  # names its content
     features: Tensor  # (1 + patches, hidden): the class token, then the square grid row by row
+    store: Path | None = None  # the folder of the feature store that it came from
 
 
 class Fused(NamedTuple):
@@ -55,6 +58,10 @@ class FusionEncoder:
     def word_embeddings(self) -> Tensor:
         """(vocabulary, hidden)."""
         return self.network.text_encoder.embeddings.word_embeddings.weight
+
+    def mean_embedding(self, text: Sequence[int]) -> Tensor:
+        """(hidden,) of the tokens between the opening and closing ones."""
+        return self.word_embeddings[list(text[1:-1] or text)].float().mean(0)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's ids, between the opening and closing tokens."""

@@ -14,25 +14,25 @@ from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.published_features import read_published_features, refuse_bad_row
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.files.pictures import PHOTO_ENDINGS
-from hf_vqa.vision.extraction import View
+from hf_vqa.vision.extraction import PhotoCrop
 from hf_vqa.vision.spec import IMPORTED, FeatureSpec
 from hf_vqa.vision.store import MANIFEST, Entry, FeatureStore
 
 logger = logging.getLogger(__name__)
 
 
-def views_in(source: str, images: Path | None = None) -> list[View]:
+def views_in(source: str, images: Path | None = None) -> list[PhotoCrop]:
     path = Path(source)
     if path.is_file():
-        return [View(path)]
+        return [PhotoCrop(path)]
     if path.is_dir() and not (path / MANIFEST_FILE).exists():
         files = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in PHOTO_ENDINGS and file.is_file())
-        views = [View(file) for file in files if not any(part[0] == "." for part in file.relative_to(path).parts)]
+        views = [PhotoCrop(file) for file in files if not any(part[0] == "." for part in file.relative_to(path).parts)]
     else:
         dataset = PreparedDataset.open(source, images)
         rows = (row for split in dataset.splits for row in dataset.rows(split, ["image", "box"]))
         wanted = dict.fromkeys((row["image"], row["box"] and tuple(row["box"])) for row in rows if row["image"])
-        views = [View(dataset.photo_root / image, box) for image, box in wanted] if dataset.photo_root else []
+        views = [PhotoCrop(dataset.photo_root / image, box) for image, box in wanted] if dataset.photo_root else []
     if not views:
         raise InputError(f"{source}: has no photos")
     return views

@@ -80,7 +80,9 @@ def _values(image: Image.Image) -> np.ndarray:
     return np.nan_to_num(np.asarray(image, np.float32))
 
 
-def photo_pixels(photo: Photo, side: int) -> tuple[np.ndarray, tuple[int, int]]:
+def photo_pixels(
+    photo: Photo, side: int, resampling: Image.Resampling = Image.Resampling.BICUBIC
+) -> tuple[np.ndarray, tuple[int, int]]:
     """Returns the photo squashed to (side, side, 3) bytes, so that none of it is cropped, and its full size."""
     image, size = load_photo(photo, at_least=side)
-    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)), size
+    return np.asarray(image.resize((side, side), resampling, reducing_gap=3)), size

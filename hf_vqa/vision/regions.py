@@ -1,26 +1,16 @@
-"""A batch of photos' regions, and getting them straight from photos when no store is involved."""
+"""A batch of photos' regions, as the models take them."""
 
-from collections import OrderedDict
 from collections.abc import Sequence
-from threading import Lock
+from functools import cache
+from math import isqrt
 from typing import NamedTuple
 
-import numpy as np
 import torch
-import xxhash
-from PIL import Image
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from hf_vqa.errors import InputError
-from hf_vqa.files.digests import file_stamp
-from hf_vqa.files.hashing import file_digest
-from hf_vqa.vision.backbones import load_backbone
-from hf_vqa.vision.photos import Photo, load_photo, photo_pixels
-from hf_vqa.vision.spec import FeatureSpec
-from hf_vqa.vision.windows import WINDOW_BOXES
-
-REMEMBERED_PHOTOS = 256  # 14 MB with the default backbone
+from hf_vqa.hardware import moved
+from hf_vqa.vision.windows import WINDOW_BOXES, patch_coverage
 
 
 class Regions(NamedTuple):
@@ -40,58 +30,18 @@ class Regions(NamedTuple):
         return cls(pad_sequence(list(features), batch_first=True), pad_sequence(list(boxes), batch_first=True), mask)
 
     def to(self, device: torch.device) -> "Regions":
-        return Regions(*(tensor.to(device, non_blocking=True) for tensor in self))
+        return Regions(*(moved(tensor, device) for tensor in self))
 
 
-class EncodedPhotos(NamedTuple):
-    regions: Regions  # of the distinct photos
-    photo_index: np.ndarray  # (inputs,): which of them each input is
-    sizes: list[tuple[int, int]]  # each input's width and height, as its owner sees it
+def pooled_patches(patches: Tensor) -> tuple[Tensor, Tensor]:
+    """From a fusion encoder's (1 + patches, features), the far fewer regions that a trainable attention reads."""
+    windows = _coverage(isqrt(len(patches) - 1)) @ patches[1:].float()
+    return torch.cat([patches[:1], windows.to(patches.dtype)]), _POOLED_BOXES
 
 
-_recent: OrderedDict[tuple[FeatureSpec, str], tuple[Tensor, tuple[int, int]]] = OrderedDict()
-_recent_lock = Lock()
+_POOLED_BOXES = torch.cat([torch.tensor([[0.0, 0, 1, 1]]), WINDOW_BOXES])  # the class token covers the whole photo
 
 
-def encode_photos(photos: Sequence[Photo], spec: FeatureSpec, device: torch.device) -> EncodedPhotos:
-    """Runs the backbone on those photos that were not seen lately, which makes a further question cheap."""
-    identities = {id(photo): photo for photo in photos}
-    identity_of = {number: _identity(photo) for number, photo in identities.items()}
-    distinct = {identity_of[id(photo)]: photo for photo in photos}
-    with _recent_lock:
-        known = {identity: _recent[spec, identity] for identity in distinct if (spec, identity) in _recent}
-    unseen = [identity for identity in distinct if identity not in known]
-    if unseen:
-        backbone = load_backbone(spec, device)
-        pixels, sizes = zip(*(photo_pixels(distinct[identity], backbone.side) for identity in unseen), strict=True)
-        batches = torch.from_numpy(np.stack(pixels)).to(device).split(backbone.batch_size(device))
-        features = torch.cat([backbone(batch, WINDOW_BOXES[None].to(device)) for batch in batches]).cpu()
-        known |= {
-            identity: (regions.clone(), size) for identity, regions, size in zip(unseen, features, sizes, strict=True)
-        }
-    with _recent_lock:
-        for identity, encoded in known.items():
-            _recent[spec, identity] = encoded
-            _recent.move_to_end((spec, identity))
-        while len(_recent) > REMEMBERED_PHOTOS:
-            _recent.popitem(last=False)
-    position = {identity: at for at, identity in enumerate(known)}
-    order = [identity_of[id(photo)] for photo in photos]
-    return EncodedPhotos(
-        Regions.stack([(features, WINDOW_BOXES) for features, _ in known.values()]),
-        np.array([position[identity] for identity in order]),
-        [known[identity][1] for identity in order],
-    )
-
-
-def _identity(photo: Photo) -> str:
-    """Changes whenever the picture does."""
-    if isinstance(photo, Image.Image):
-        upright, size = load_photo(photo)
-        return f"{size}:{xxhash.xxh3_128_hexdigest(upright.tobytes())}"
-    try:
-        return file_stamp(photo) or file_digest(photo)
-    except FileNotFoundError:
-        raise InputError(f"{photo}: no such photo") from None
-    except (OSError, ValueError) as error:
-        raise InputError(f"{photo!s:.200}: cannot be read as a photo ({error})") from None
+@cache
+def _coverage(side: int) -> Tensor:
+    return patch_coverage(WINDOW_BOXES, side)

@@ -13,10 +13,10 @@ from torch.nn.functional import binary_cross_entropy, elu, normalize, relu
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.models import MODELS
 from hf_vqa.models.classifier.configuration import label_fields
-from hf_vqa.models.dag import losses, recognizers
-from hf_vqa.models.layers.photos import PhotoLayout
+from hf_vqa.models.dag import anchoring, losses, recognizers
+from hf_vqa.models.layers.photos import PhotoGrid, PhotoLayout
 from hf_vqa.models.layers.questions import INPUT_LENGTH
-from hf_vqa.models.layers.recurrence import read_packed, read_prefixes
+from hf_vqa.models.layers.recurrence import PrefixTree, read_tree
 from hf_vqa.vision.regions import Regions
 
 GROUPS = {"color": ["red", "orange", "blue"], "yes/no": ["yes", "no"], "fruit": ["kiwi", "orange"], "tool": ["saw"]}
@@ -34,6 +34,8 @@ def random_model(name, groups=GROUPS, **settings):
     model = MODELS[name](MODELS[name].config_class(**sizes | label_fields(LabelSpace(groups)) | settings))
     for tensor in model.state_dict().values():  # several layers start from zero, which would hide faults
         tensor.normal_(0, 0.2)
+    if model.config.is_anchored:
+        model.question_encoders[0].anchors[0] = 0  # padding has no anchor
     return model.eval()
 
 
@@ -51,20 +53,38 @@ def forward(model, photos, **more):
     return model(*Regions.stack(photos), torch.tensor(PHOTO_INDEX), padded(QUESTIONS, 0), **more)
 
 
+def collated(model, photos, **more):
+    """With the indices that save work."""
+    columns = {name: values.numpy() for name, values in {"input_ids": padded(QUESTIONS, 0), **more}.items()}
+    return model(**model.collate(Regions.stack(photos), np.array(PHOTO_INDEX), columns))
+
+
+both_ways = pytest.mark.parametrize("run", [forward, collated])
+
+
 def labels_for(model):
     return {
         "labels": padded([[model.config.label2id[answer] for answer in votes] for votes in VOTES], -100),
-        "label_weights": padded([list(votes.values()) for votes in VOTES], 0.0),
+        "answer_weights": padded([list(votes.values()) for votes in VOTES], 0.0),
     }
 
 
 def examples(model, photos):
     """Yields each question's regions x and their boxes, and its words h and summary q from torch's own layer."""
+    owner = model.networks[0].grounding if model.config.model_type == "dag" else model
+    encoder = owner.question_encoder
     for ids, at in zip(QUESTIONS, PHOTO_INDEX, strict=True):
         features, boxes = photos[at]
-        x = INPUT_LENGTH * normalize(normalize(features) - model.centring.mean)
-        h, last = model.question_encoder.recurrence(model.question_encoder.embedding.weight[ids])
-        yield x, boxes, h, last[0].flatten()
+        x = INPUT_LENGTH * normalize(normalize(features) - owner.centring.mean)
+        e = encoder.embedding.weight[ids]
+        if model.config.is_anchored:
+            e = e + encoder.projection(INPUT_LENGTH * encoder.anchors[ids])
+        h = encoder.recurrence(e)[0]
+        q = h[-1]
+        if encoder.backwards:
+            back = encoder.backwards(e.flip(0))[0]
+            h, q = torch.cat([h, back.flip(0)], 1), torch.cat([q, back[-1]])
+        yield x, boxes, h, q
 
 
 def plain_mac(cells, x, h, q):
@@ -89,7 +109,8 @@ class PlainDag(NamedTuple):
 
 def plain_dag(model, x, boxes, h, q):
     """Section III-B. Eq. 4 also has a scale and a term for the box."""
-    config, grounding = model.config, model.grounding
+    config, model = model.config, model.networks[0]
+    grounding = model.grounding.attention
     if config.grounding == "mac":
         alpha, _ = plain_mac(grounding.cells, x, h, q)
     else:
@@ -97,7 +118,7 @@ def plain_dag(model, x, boxes, h, q):
         f_att = torch.stack([grounding.scale * relu(key) @ relu(grounding.question(q)) for key in keys])  # eq. 4
         alpha = f_att.exp() / f_att.exp().sum()  # eq. 5
     v = sum(alpha_i * x_i for alpha_i, x_i in zip(alpha, x, strict=True))  # eq. 6
-    f_g = relu(model.fuse_regions(v)) * relu(model.fuse_question(q))  # eq. 7
+    f_g = relu(model.grounding.fuse_regions(v)) * relu(model.grounding.fuse_question(q))  # eq. 7
     f_g = torch.cat([f_g, q]) if config.question_shortcut else f_g
     p_z = (
         model.group_output(f_g).sigmoid() if config.objective == "paper" else model.group_output(f_g).softmax(0)
@@ -108,7 +129,38 @@ def plain_dag(model, x, boxes, h, q):
     return PlainDag(alpha, dict(zip(GROUPS, p_z, strict=True)), concepts)
 
 
-def plain_recognizer(model, z, group, v):
+def plain_anchored_dag(model, x, boxes, h, q, ids):
+    """The same, with each word and each concept also compared with the regions through its anchor."""
+    networks, grounding = model.networks[0], model.networks[0].grounding
+    attention, matching, concept_anchors = grounding.attention, grounding.matching, networks.anchoring
+    words = grounding.question_encoder.anchors[ids]
+    match = torch.stack([torch.stack([10 * a @ matching.to_anchors(x_i) / INPUT_LENGTH for x_i in x]) for a in words])
+    keys = [attention.regions(x_i) + attention.boxes(2 * box - 1) for x_i, box in zip(x, boxes, strict=True)]
+    f_att = torch.stack([attention.scale * relu(key) @ relu(attention.question(q)) for key in keys])
+    alpha = (f_att + sum((matching.gates(h_s)[0] + 0.3) * m for h_s, m in zip(h, match, strict=True))).softmax(0)
+    v = sum(alpha_i * x_i for alpha_i, x_i in zip(alpha, x, strict=True))
+    f_g = relu(grounding.fuse_regions(v)) * relu(grounding.fuse_question(q))
+    largest = max(range(len(x)), key=lambda i: (boxes[i, 2] - boxes[i, 0]) * (boxes[i, 3] - boxes[i, 1]))
+    for h_s, m in zip(h, match, strict=True):
+        statistics = torch.stack([m.max(), m[largest], m.mean(), m @ alpha])
+        f_g = f_g + relu(matching.word_roles(h_s)) * matching.statistics(statistics) / 3
+    f_g = torch.cat([f_g, q])
+    query = normalize(matching.to_anchors(v), dim=0) + 0.02 * concept_anchors.expectation(f_g)
+    query = query + sum(matching.gates(h_s)[1] * a for h_s, a in zip(h, words, strict=True)) / 2
+    fits = torch.stack([anchoring.ANCHOR_SCALE * query @ anchor for anchor in concept_anchors.slot_anchors])
+    gain = anchoring.FIRST_GROUP_GAIN + anchoring.SCALAR_RATE * concept_anchors.group_gain.weight[0, 0]
+    scores, concepts = [], {}
+    for z, group in enumerate(GROUPS):
+        own = [at for at, slot in enumerate(SLOTS) if slot[0] == group]
+        in_sight = gain * (fits + networks.recognizer.slot_output.bias)[own].logsumexp(0)
+        scores.append(networks.group_output(f_g)[z] + in_sight * (group != "yes/no"))
+        trust = (anchoring.SCALAR_RATE * concept_anchors.scales.weight[z, 0]).exp()
+        concepts[group] = plain_recognizer(networks, z, group, f_g, trust * fits[own])
+    concepts["yes/no"] = dict(zip(SLOTS[3:5], networks.yes_no(f_g).softmax(0), strict=True))
+    return PlainDag(alpha, dict(zip(GROUPS, torch.stack(scores).softmax(0), strict=True)), concepts)
+
+
+def plain_recognizer(model, z, group, v, name_fits=0):
     kind, layers = model.config.recognizer, model.recognizer
     if kind.endswith("-label"):
         logits = layers.slot_output(layers.hidden[0](torch.cat([v, layers.group_embedding.weight[z]])).tanh())
@@ -119,7 +171,7 @@ def plain_recognizer(model, z, group, v):
     r = (recognizers.SHARING_GAIN * layers.sharing.weight[z]).softmax(0) if kind == "shared" else torch.eye(len(h))[z]
     h_o = sum(r_i * h_i for r_i, h_i in zip(r, h, strict=True))  # eq. 11
     own = [at for at, slot in enumerate(SLOTS) if slot[0] == group]
-    p = (layers.slot_output.weight[own] @ h_o + layers.slot_output.bias[own]).softmax(0)  # eq. 12
+    p = (layers.slot_output.weight[own] @ h_o + layers.slot_output.bias[own] + name_fits).softmax(0)  # eq. 12
     return {SLOTS[at]: p_y for at, p_y in zip(own, p, strict=True)}
 
 
@@ -157,6 +209,8 @@ def assert_same_loss_and_gradients(model, fast, plain):
     "settings",
     [
         {},
+        {"word_vectors": "anchors"},
+        {"word_vectors": "anchors", "anchor_size": 9},
         {"recognizer_sees_question": False},
         AS_PUBLISHED,
         AS_PUBLISHED | {"grounding": "mac"},
@@ -164,11 +218,13 @@ def assert_same_loss_and_gradients(model, fast, plain):
     ],
     ids=str,
 )
-def test_dag_follows_equations_4_to_12_and_its_loss(settings, photos):
+@both_ways
+def test_dag_follows_equations_4_to_12_and_its_loss(settings, run, photos):
     model = random_model("dag", **settings)
-    output, total = forward(model, photos, **labels_for(model)), 0
+    output, total = run(model, photos, **labels_for(model)), 0
     for at, example in enumerate(examples(model, photos)):
-        plain = plain_dag(model, *example)
+        is_anchored = model.config.is_anchored
+        plain = plain_anchored_dag(model, *example, QUESTIONS[at]) if is_anchored else plain_dag(model, *example)
         scores = plain_scores(model.config, plain)
         torch.testing.assert_close(output.attention[at, : len(plain.alpha)], plain.alpha)
         torch.testing.assert_close(output.group_logits[at].exp(), torch.stack(list(plain.groups.values())))
@@ -181,21 +237,32 @@ def test_dag_follows_equations_4_to_12_and_its_loss(settings, photos):
 def test_the_published_recognizer_cannot_hear_the_question(photos):
     one_region = [(features[:1], boxes[:1]) for features, boxes in photos]
     for settings, is_deaf in [(AS_PUBLISHED, True), ({}, False)]:
-        colours = forward(random_model("dag", **settings), one_region, groups=np.zeros(6, int)).logits
+        colours = forward(random_model("dag", **settings), one_region, groups=torch.zeros(6, dtype=torch.long)).logits
         assert torch.allclose(colours[0], colours[2], atol=1e-5) == is_deaf  # two questions on one photo
 
 
-@pytest.mark.parametrize("count", [6, 30])
-def test_looking_for_one_answer_skips_groups_and_finds_the_same(count, photos):
-    groups = {f"group {z}": [f"concept {z} {y}" for y in range(1 + z % 4)] for z in range(count)}
-    model, skipped, overturned = random_model("dag", groups), 0, 0
-    for _ in range(20):
-        torch.nn.init.normal_(model.group_output.weight, std=0.8)
-        pruned, full = forward(model, photos, top_k=1), forward(model, photos)
-        torch.testing.assert_close(pruned.logits.max(-1), full.logits.max(-1))
-        skipped += (pruned.logits < full.logits - 1).sum()
-        overturned += (full.group != full.group_logits.argmax(-1)).sum()
-    assert skipped and overturned
+def test_ranking_every_group_at_once_equals_recognising_in_each(photos):
+    groups = {f"group {z}": [f"concept {z} {y}" for y in range(size)] for z, size in enumerate([1, 31, 32, 33, 70])}
+    model = random_model("dag", groups, word_vectors="anchors")
+    output = forward(model, photos)
+    each = [forward(model, photos, groups=torch.full((6,), z)).logits + output.group_logits[:, [z]] for z in range(5)]
+    torch.testing.assert_close(output.logits, torch.stack(each).amax(0))
+
+
+def test_a_gradient_reaches_the_regions(photos):
+    photos[0][0].requires_grad_()
+    model = random_model("dag")
+    with_gradient = forward(model, photos, **labels_for(model)).loss
+    assert torch.autograd.grad(with_gradient, photos[0][0])[0].abs().sum() > 0
+    with torch.no_grad():
+        torch.testing.assert_close(forward(model, photos, **labels_for(model)).loss, with_gradient)
+
+
+def test_the_order_of_the_regions_does_not_matter(photos):
+    model = random_model("dag", word_vectors="anchors")
+    photos = [(features, torch.cat([boxes[:, :2] / 2, 0.5 + boxes[:, 2:] / 2], 1)) for features, boxes in photos]
+    reversed_photos = [(features.flip(0), boxes.flip(0)) for features, boxes in photos]
+    torch.testing.assert_close(forward(model, reversed_photos).logits, forward(model, photos).logits)
 
 
 def plain_baseline(model, x, boxes, h, q):
@@ -205,7 +272,8 @@ def plain_baseline(model, x, boxes, h, q):
         return model.slot_output(elu(model.hidden[1](torch.cat([m, asked, m * asked]))))
 
     def linear(layer, inputs):
-        return layer.gain * layer.weight / layer.weight.square().sum().sqrt() @ inputs + layer.bias
+        gain, direction = layer.parametrizations.weight.parameters()
+        return gain * direction / direction.square().sum().sqrt() @ inputs + layer.bias
 
     asked = relu(linear(model.attend_question, q))
     a = torch.cat([linear(model.attention_score, relu(linear(model.attend_regions, x_n)) * asked) for x_n in x])
@@ -216,9 +284,10 @@ def plain_baseline(model, x, boxes, h, q):
 
 @pytest.mark.parametrize("sigmoid_loss", [False, True])
 @pytest.mark.parametrize("name", ["mac", "bottom-up"])
-def test_the_baselines_follow_their_equations(name, sigmoid_loss, photos):
+@both_ways
+def test_the_baselines_follow_their_equations(name, sigmoid_loss, run, photos):
     model = random_model(name, sigmoid_loss=sigmoid_loss)
-    output, total = forward(model, photos, **labels_for(model)), 0
+    output, total = run(model, photos, **labels_for(model)), 0
     for at, example in enumerate(examples(model, photos)):
         logits, targets = plain_baseline(model, *example), torch.zeros(len(SLOTS))
         for answer, vote in VOTES[at].items():
@@ -238,7 +307,7 @@ def test_labels_are_taken_as_ids_or_as_soft_targets(name, photos):
     torch.testing.assert_close(by_id.logits, forward(model, photos).logits)
     torch.testing.assert_close(forward(model, photos, labels=torch.eye(len(SLOTS))[ids]).loss, by_id.loss)
     sparse = labels_for(model)
-    dense = torch.zeros(6, len(SLOTS)).scatter_add(1, sparse["labels"].clamp(min=0), sparse["label_weights"])
+    dense = torch.zeros(6, len(SLOTS)).scatter_add(1, sparse["labels"].clamp(min=0), sparse["answer_weights"])
     torch.testing.assert_close(forward(model, photos, labels=dense).loss, forward(model, photos, **sparse).loss)
     assert forward(model.train(), photos, labels=torch.full((6,), -100)).loss == 0
 
@@ -260,18 +329,19 @@ def test_the_grounding_loss_follows_the_squared_overlap_and_ignores_rows_without
 
 
 @given(st.lists(st.lists(st.integers(1, 3), min_size=1, max_size=5), min_size=1, max_size=8))
-def test_both_ways_of_reading_questions_equal_torchs_gru(questions):
+def test_reading_shared_openings_once_equals_torchs_gru(questions):
     torch.manual_seed(0)
     gru, embedded = torch.nn.GRU(4, 3, batch_first=True), torch.randn(4, 4)
-    for read in (read_packed, read_prefixes):
-        words, last = read(gru, embedded, padded(questions, 0).numpy(), np.array(list(map(len, questions))))
-        for at, ids in enumerate(questions):
-            torch.testing.assert_close((words[at, : len(ids)], last[at : at + 1]), gru(embedded[ids]))
+    tree = PrefixTree.of(padded(questions, 0).numpy())
+    words = read_tree(gru, embedded[tree.words], tree)
+    for at, ids in enumerate(questions):
+        torch.testing.assert_close(words[at, : len(ids)], gru(embedded[ids])[0])
 
 
 @given(st.lists(st.integers(0, 2), min_size=1, max_size=9))
 def test_each_question_meets_its_own_photo(photo_index):
     torch.manual_seed(0)
     of_questions, of_photos = torch.randn(len(photo_index), 2, 4), torch.randn(3, 4, 5)
-    layout = PhotoLayout(np.array(photo_index), 3, torch.device("cpu"))
-    torch.testing.assert_close(layout.matmul(of_questions, of_photos), of_questions @ of_photos[photo_index])
+    for grid in (None, PhotoGrid.of(np.array(photo_index), 3)):
+        layout = PhotoLayout(torch.tensor(photo_index), grid)
+        torch.testing.assert_close(layout.matmul(of_questions, of_photos), of_questions @ of_photos[photo_index])

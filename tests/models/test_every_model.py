@@ -15,8 +15,9 @@ import hf_vqa
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.models import MODELS
 from hf_vqa.models.loading import load_model
+from hf_vqa.training.building import grown_model
 from hf_vqa.training.data import TrainingData
-from hf_vqa.training.plan import Plan
+from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.vision.regions import Regions
 from tests import tiny
 
@@ -37,8 +38,8 @@ class Case(NamedTuple):
             return model.answer(processor, Regions.stack(self.photos), PHOTO_INDEX, self.rows, 3)
 
     def loss(self, rows, photos, photo_index):
-        columns = self.processor.pad(self.processor.encode_for_training(rows))
-        return self.model(**Regions.stack(photos)._asdict(), photo_index=photo_index, **columns).loss
+        columns = self.processor.pad(self.model.training_columns(self.processor, rows))
+        return self.model(**self.model.collate(Regions.stack(photos), photo_index, columns)).loss
 
 
 def random_photo(regions, size):
@@ -50,9 +51,9 @@ def random_photo(regions, size):
 def case(request, tiny_model, data_for):
     """A model, and questions of several lengths on photos with several numbers of regions."""
     folder, dataset = tiny_model(request.param), PreparedDataset.open(data_for(request.param))
-    plan = Plan([dataset], {}, start=folder)
+    plan = TrainingPlan([dataset], {}, start=folder)
     corpus = TrainingData(plan).corpus()
-    model, processor = plan.earlier[0].grown(plan.earlier[1], corpus)  # this processor knows the labels
+    model, processor = grown_model(*plan.earlier, corpus)  # this processor knows the labels
     rows = list(corpus.rows())[: len(PHOTO_INDEX)]
     assert len({len(row["question"].split()) for row in rows}) > 1
     torch.manual_seed(0)

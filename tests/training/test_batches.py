@@ -23,7 +23,7 @@ def test_batches_hold_every_row_once_beside_its_own_photo(photos, run_length, si
 
 def test_encoded_rows_are_padded_only_to_their_batchs_longest(tmp_path):
     chunks = [{"ids": [[1, 2, 3], [4]], "boxes": [(), ()]}, {"ids": [[5, 6]], "boxes": [()]}]
-    batch = EncodedRows(chunks, {"ids": -100, "boxes": 0.0}, tmp_path).take(np.array([2, 1]))
+    batch = EncodedRows(chunks, {"ids": -100, "boxes": 0.0}, tmp_path / "rows").take(np.array([2, 1]))
     assert {name: values.tolist() for name, values in batch.items()} == {
         "ids": [[5, 6], [4, -100]],
         "boxes": [[0], [0]],

@@ -11,7 +11,7 @@ from hf_vqa import InputError
 from hf_vqa.files import digests
 from hf_vqa.vision import extraction
 from hf_vqa.vision import store as store_module
-from hf_vqa.vision.extraction import View, extract, open_store
+from hf_vqa.vision.extraction import PhotoCrop, extract, open_store
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.store import FeatureStore
 from tests import tiny
@@ -27,7 +27,7 @@ def entry(number):
 def photo(path, colour):
     path.parent.mkdir(exist_ok=True)
     Image.new("RGB", (20, 20), colour).save(path, "BMP")  # every colour gives a file of the same size
-    return View(path)
+    return PhotoCrop(path)
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_writers_that_share_a_store_lose_nothing(tmp_path, monkeypatch):
 def test_a_changed_photo_gets_new_features_and_a_copy_gets_none(settled_after, store, tmp_path, monkeypatch):
     monkeypatch.setattr(digests, "_SETTLED_NANOSECONDS", settled_after)
     view = photo(tmp_path / "a" / "photo.bmp", "red")
-    copy, before = View(shutil.copy(view.path, tmp_path / "copy.bmp")), view.path.stat()
+    copy, before = PhotoCrop(shutil.copy(view.path, tmp_path / "copy.bmp")), view.path.stat()
     [red] = extract([view], store)
     photo(view.path, "blue")
     os.utime(view.path, ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` leaves it
@@ -72,12 +72,18 @@ def test_a_photo_that_changes_during_the_work_is_not_stored_under_its_old_key(st
 
 def test_a_box_has_the_features_of_the_equal_window(store, tmp_path):
     Image.radial_gradient("L").crop((0, 0, 200, 150)).save(tmp_path / "photo.png")
-    windows, box = extract([View(tmp_path / "photo.png"), View(tmp_path / "photo.png", (0, 0, 0.5, 1))], store)
+    windows, box = extract(
+        [PhotoCrop(tmp_path / "photo.png"), PhotoCrop(tmp_path / "photo.png", (0, 0, 0.5, 1))], store
+    )
     torch.testing.assert_close(store[box], tuple(tensor[1:2] for tensor in store[windows]))
 
 
 def test_missing_photos_are_listed_before_any_work_and_damaged_ones_after_it(store, tmp_path):
-    good, first, second = photo(tmp_path / "good.bmp", "red"), View(tmp_path / "1.jpg"), View(tmp_path / "2.jpg")
+    good, first, second = (
+        photo(tmp_path / "good.bmp", "red"),
+        PhotoCrop(tmp_path / "1.jpg"),
+        PhotoCrop(tmp_path / "2.jpg"),
+    )
     with pytest.raises(InputError, match=r"(?s)2 problems.*1\.jpg: no such photo.*2\.jpg: no such photo"):
         extract([good, first, second, second._replace(box=(0, 0, 1, 1))], store)
     assert len(store) == 0

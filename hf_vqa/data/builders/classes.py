@@ -13,7 +13,7 @@ from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.data.builders.benchmark import Benchmark
 from hf_vqa.data.builders.download import download
 from hf_vqa.data.builders.fvqa import Fvqa
-from hf_vqa.data.builders.gqa import Gqa
+from hf_vqa.data.builders.gqa import GqaBenchmark
 from hf_vqa.data.builders.hvqr import Hvqr
 from hf_vqa.data.builders.visual_genome import VisualGenome
 from hf_vqa.data.builders.vqa import VqaCp, VqaV2
@@ -99,8 +99,8 @@ class BenchmarkBuilder(datasets.GeneratorBasedBuilder):
 
 
 class GqaBuilder(BenchmarkBuilder):
-    benchmark_class = Gqa
-    BUILDER_CONFIGS = _configs(Gqa, "scene_graphs")
+    benchmark_class = GqaBenchmark
+    BUILDER_CONFIGS = _configs(GqaBenchmark, "scene_graphs")
 
 
 class VqaV2Builder(BenchmarkBuilder):

@@ -40,7 +40,7 @@ class _Question(msgspec.Struct, rename="camel"):
     annotations: _Mentions = msgspec.field(default_factory=_Mentions)
 
 
-class Gqa(Benchmark):
+class GqaBenchmark(Benchmark):
     kind = "gqa"
     description = "GQA: compositional questions generated from scene graphs. Each row has its answer's concept group."
     credit = "GQA: Hudson and Manning 2019, on Visual Genome (Krishna et al. 2017)."

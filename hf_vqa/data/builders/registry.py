@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from hf_vqa.data.builders.benchmark import Benchmark
 from hf_vqa.data.builders.fvqa import Fvqa
-from hf_vqa.data.builders.gqa import Gqa
+from hf_vqa.data.builders.gqa import GqaBenchmark
 from hf_vqa.data.builders.hvqr import Hvqr
 from hf_vqa.data.builders.visual_genome import VisualGenome
 from hf_vqa.data.builders.vqa import VqaCp, VqaV2
@@ -16,7 +16,7 @@ from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.writing import Row, write_dataset
 from hf_vqa.errors import InputError
 
-KINDS: dict[str, type[Benchmark]] = {one.kind: one for one in (Gqa, VqaV2, VqaCp, VisualGenome, Hvqr, Fvqa)}
+KINDS: dict[str, type[Benchmark]] = {one.kind: one for one in (GqaBenchmark, VqaV2, VqaCp, VisualGenome, Hvqr, Fvqa)}
 
 
 def prepare_source(

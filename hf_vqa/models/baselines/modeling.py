@@ -6,33 +6,36 @@ from typing import Any, ClassVar, Self
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.parametrizations import weight_norm
+from transformers.utils import can_return_tuple
 
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.models.base import VqaOutput
 from hf_vqa.models.baselines.configuration import BottomUpConfig, FlatConfig, MacConfig, QuestionOnlyConfig
 from hf_vqa.models.classifier import ClassifierModel
-from hf_vqa.models.classifier.modeling import sparse_labels
+from hf_vqa.models.classifier.modeling import Batch, label_targets
 from hf_vqa.models.layers.mac import MacCells
-from hf_vqa.models.layers.photos import PhotoLayout, masked_softmax
-from hf_vqa.models.layers.questions import INPUT_LENGTH, Question
-from hf_vqa.models.layers.transfer import Array, on_device
+from hf_vqa.models.layers.photos import Centring, PhotoGrid, PhotoLayout, SharedDropout, masked_softmax
+from hf_vqa.models.layers.questions import INPUT_LENGTH, Question, QuestionEncoder
+from hf_vqa.models.layers.recurrence import PrefixTree
+from hf_vqa.vision.regions import Regions
 
 
-class NormalisedLinear(nn.Linear):
+def normalised_linear(inputs: int, outputs: int) -> nn.Linear:
     """Weight normalisation with one gain for the whole matrix, as Bottom-Up has it."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__(inputs, outputs)
-        self.gain = nn.Parameter(torch.tensor(math.sqrt(outputs / 3)))  # the norm that the weights start with
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return functional.linear(inputs, self.weight * (self.gain / self.weight.norm()), self.bias)
+    return weight_norm(nn.Linear(inputs, outputs), dim=None)  # type: ignore[arg-type]
 
 
 class FlatModel(ClassifierModel):
     config: FlatConfig
     # A flat output layer learns rare answers slowly.
     training_defaults: ClassVar[dict[str, Any]] = ClassifierModel.training_defaults | {"min_steps": 1500}
+
+    def __init__(self, config: FlatConfig, bidirectional: bool = False) -> None:
+        super().__init__(config)
+        self.centring = Centring(config.feature_size)
+        self.region_dropout = SharedDropout(config.feature_dropout)
+        self.question_encoder = QuestionEncoder(config, bidirectional)
 
     @property
     def slot_bias(self) -> Tensor:
@@ -44,40 +47,41 @@ class FlatModel(ClassifierModel):
         """Returns the (questions, width) input of the output layer, and the (questions, regions) attention."""
         raise NotImplementedError
 
+    @can_return_tuple
     def forward(
         self,
         region_features: Tensor,
         region_boxes: Tensor,
         region_mask: Tensor,
-        photo_index: Array,
-        input_ids: Array,
+        photo_index: Tensor,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
         new_word_anchors: Tensor | None = None,
-        labels: Array | None = None,
-        label_weights: Array | None = None,
-        target_boxes: Array | None = None,
+        labels: Tensor | None = None,
+        answer_weights: Tensor | None = None,
+        target_boxes: Tensor | None = None,
+        photo_grid: PhotoGrid | None = None,
+        prefix_tree: PrefixTree | None = None,
     ) -> VqaOutput:
         """The arguments are those of `DagModel.forward`. Boxes are not used."""
-        layout = PhotoLayout(photo_index, len(region_features), self.device)
+        regions = Regions(region_features, region_boxes, region_mask)
+        batch = Batch.of(regions, photo_index, input_ids, attention_mask, new_word_anchors, photo_grid, prefix_tree)
         features = self.centring(region_features, INPUT_LENGTH) if self.needs_photos else region_features
-        question = self.question_encoder(input_ids, new_word_anchors)
-        hidden, attention = self.read(
-            self.region_dropout(features), layout.per_question(region_mask), layout, question
-        )
+        question, mask = self.question_encoder(batch.tokens), batch.layout.per_question(region_mask)
+        hidden, attention = self.read(self.region_dropout(features), mask, batch.layout, question)
         scores = self.slot_output(hidden).float()
         if self.config.sigmoid_loss:
             scores = scores - math.log(len(self.slots))  # starts each answer at its fair share
         logits = functional.logsigmoid(scores) if self.config.sigmoid_loss else scores.log_softmax(-1)
         if labels is None:
             return VqaOutput(logits=logits, attention=attention)
-        labels, label_weights = sparse_labels(labels, label_weights)
-        ids = on_device(labels, self.device).view(len(scores), -1)
-        weights = (ids >= 0) * (1.0 if label_weights is None else on_device(label_weights, self.device).view_as(ids))
+        ids, weights = label_targets(labels, answer_weights)
         if self.config.sigmoid_loss:
-            targets = torch.zeros_like(scores).scatter_add_(1, ids.clamp(min=0), weights)
+            targets = torch.zeros_like(scores).scatter_add_(1, ids, weights)
             loss = functional.binary_cross_entropy_with_logits(scores, targets, reduction="sum")
         else:
-            loss = -(logits.gather(1, ids.clamp(min=0)) * functional.normalize(weights, p=1)).sum()
-        return VqaOutput(loss=loss / len(scores), logits=logits, attention=attention)
+            loss = -(logits.gather(1, ids) * functional.normalize(weights, p=1)).sum()
+        return VqaOutput(loss=loss / scores.shape[0], logits=logits, attention=attention)
 
 
 class QuestionOnlyModel(FlatModel):
@@ -105,12 +109,12 @@ class BottomUpModel(FlatModel):
     def __init__(self, config: BottomUpConfig) -> None:
         super().__init__(config)
         width = config.hidden_size
-        self.attend_regions, self.fuse_regions = (NormalisedLinear(config.feature_size, width) for _ in range(2))
-        self.attend_question, self.fuse_question = (NormalisedLinear(width, width) for _ in range(2))
-        self.attention_score = NormalisedLinear(width, 1)
+        self.attend_regions, self.fuse_regions = (normalised_linear(config.feature_size, width) for _ in range(2))
+        self.attend_question, self.fuse_question = (normalised_linear(width, width) for _ in range(2))
+        self.attention_score = normalised_linear(width, 1)
         self.attention_dropout = nn.Dropout(config.dropout * 2 / 3)
-        self.hidden = nn.Sequential(NormalisedLinear(width, 2 * width), nn.ReLU(), nn.Dropout(config.dropout * 5 / 3))
-        self.slot_output = NormalisedLinear(2 * width, len(self.slots))
+        self.hidden = nn.Sequential(normalised_linear(width, 2 * width), nn.ReLU(), nn.Dropout(config.dropout * 5 / 3))
+        self.slot_output = normalised_linear(2 * width, len(self.slots))
         self.post_init()
 
     def read(self, features: Tensor, mask: Tensor, layout: PhotoLayout, question: Question) -> tuple[Tensor, Tensor]:
@@ -123,10 +127,10 @@ class BottomUpModel(FlatModel):
         return self.hidden(joint), attention
 
     @torch.no_grad()
-    def with_label_space(self, space: LabelSpace, vocab_size: int | None = None) -> Self:
-        model = super().with_label_space(space, vocab_size)
-        growth = model.slot_output.weight.norm() / self.slot_output.weight.norm()
-        model.slot_output.gain.mul_(growth)  # so that the old answers keep their logits
+    def with_label_space(self, space: LabelSpace, **changes: Any) -> Self:
+        model = super().with_label_space(space, **changes)
+        new, old = model.slot_output.parametrizations.weight, self.slot_output.parametrizations.weight
+        new.original0.mul_(new.original1.norm() / old.original1.norm())  # so that the old answers keep their logits
         return model
 
 

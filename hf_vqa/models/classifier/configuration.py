@@ -9,7 +9,11 @@ from hf_vqa.models.base import VqaConfig
 
 @strict
 class ClassifierConfig(VqaConfig):
-    """
+    """The settings that DAG and the baselines share.
+
+    Example:
+        DagConfig(hidden_size=64, word_vectors="none").get_label_space()
+
     Args:
         vocab_size: Number of tokens.
         group_names: The label space's groups. `id2label` names the concept in each slot.
@@ -17,6 +21,7 @@ class ClassifierConfig(VqaConfig):
         word_size: Width of a word's embedding. Pretrained vectors bring their own.
         word_vectors: Where words start from: "anchors" (the backbone's text tower), "minilm", a GloVe file, or "none".
             "auto" takes the first of anchors and MiniLM that suits the backbone, and none for the pixel backbone.
+        anchor_size: Width of the text tower's vectors; by default, that of the regions.
         text_encoder: A Hub text model, fine-tuned in place of the GRU.
         text_config: That model's configuration.
         hidden_size: Width of the question's encoding and of the layers after it.
@@ -35,6 +40,7 @@ class ClassifierConfig(VqaConfig):
     group_sizes: list | None = None
     word_size: int = 256
     word_vectors: str = "auto"
+    anchor_size: int | None = None
     text_encoder: str | None = None
     text_config: dict | None = None
     hidden_size: int = 256
@@ -57,6 +63,10 @@ class ClassifierConfig(VqaConfig):
     @property
     def is_anchored(self) -> bool:
         return self.word_vectors == "anchors"
+
+    @property
+    def anchor_width(self) -> int:
+        return self.anchor_size or self.feature_size
 
     def get_label_space(self) -> LabelSpace:
         concepts = (self.id2label[slot] for slot in range(len(self.id2label)))

@@ -1,150 +1,112 @@
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AutoModel, AutoTokenizer
 
-from hf_vqa.concepts.building import build_label_space
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.errors import InputError
-from hf_vqa.models.base import Answer, Corpus, VqaModel
-from hf_vqa.models.classifier.building import choose_label_space, choose_word_vectors, first_word_vectors, survey
+from hf_vqa.models.base import Answer, VqaModel, VqaOutput
 from hf_vqa.models.classifier.configuration import ClassifierConfig, label_fields
-from hf_vqa.models.classifier.processing import ClassifierProcessor
-from hf_vqa.models.layers.photos import Centring, SharedDropout
-from hf_vqa.models.layers.questions import QuestionEncoder
-from hf_vqa.models.layers.transfer import Array
+from hf_vqa.models.layers.photos import PhotoGrid, PhotoLayout
+from hf_vqa.models.layers.questions import QuestionEncoder, QuestionTokens
+from hf_vqa.models.layers.recurrence import PrefixTree
+from hf_vqa.models.layers.transfer import on_device
 from hf_vqa.models.processing import Row
-from hf_vqa.models.vocabulary import count_words, word_tokenizer, words_of
-from hf_vqa.pretrained import loading
+from hf_vqa.models.vocabulary import UNKNOWN_ID
+from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.vision.regions import Regions
-from hf_vqa.vision.text_anchors import text_anchors
 
 IMPOSSIBLE = -1e4  # the log-probability of a slot that cannot be the answer; it fits half precision
+SOFT_TARGETS = 32  # the most that count for one question; VQA gives ten answers
 
 
-def sparse_labels(labels: Array, weights: Array | None) -> tuple[Array, Array | None]:
-    """Ids and their weights, from those or from (questions, slots) soft targets."""
-    if not (isinstance(labels, Tensor) and labels.is_floating_point()):
-        return labels, weights
-    targets, ids = labels.topk(max(1, int(labels.count_nonzero(-1).max())))
-    return ids.where(targets > 0, -100), targets
+class Batch(NamedTuple):
+    """The inputs of `forward`, as the layers take them."""
+
+    regions: Regions
+    layout: PhotoLayout
+    tokens: QuestionTokens
+    fusion_states: Any = None  # (questions, states, features) from a pretrained fusion encoder
+    absence: Tensor | None = None  # (questions,) the probability that something the question names is not there
+
+    @classmethod
+    def of(
+        cls,
+        regions: Regions,
+        photo_index: Tensor,
+        input_ids: Tensor,
+        attention_mask: Tensor | None,
+        new_word_anchors: Tensor | None,
+        photo_grid: PhotoGrid | None,
+        prefix_tree: PrefixTree | None,
+    ) -> "Batch":
+        ids = input_ids if attention_mask is None else input_ids * attention_mask.bool()
+        return cls(regions, PhotoLayout(photo_index, photo_grid), QuestionTokens(ids, new_word_anchors, prefix_tree))
+
+
+def label_targets(labels: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
+    """(questions, answers) slots and their weights, zero for padding, from ids or (questions, slots) soft targets."""
+    if labels.is_floating_point():
+        weights, ids = labels.float().topk(min(SOFT_TARGETS, labels.shape[1]))
+        return ids, weights
+    ids = labels.reshape(labels.shape[0], -1)
+    return ids.clamp(min=0), (ids >= 0) * (1.0 if weights is None else weights.reshape(ids.shape).float())
 
 
 class ClassifierModel(VqaModel):
-    """A tensor with a row for each slot has "slot_" in its name, which is how a model grows."""
+    """A model that picks its answer from a label space, as DAG and the baselines do.
+
+    A tensor with a row for each slot has "slot_" in its name, which is how a model grows.
+
+    Example:
+        wider = model.with_label_space(LabelSpace({**model.label_space.groups, "tool": ["saw"]}))
+    """
 
     config: ClassifierConfig
     training_defaults: ClassVar[dict[str, Any]] = {"derived_questions": 1}
 
-    def __init__(self, config: ClassifierConfig, bidirectional: bool = False) -> None:
+    def __init__(self, config: ClassifierConfig) -> None:
         super().__init__(config)
         self.label_space = config.get_label_space()
         self.slots = [(name, concept) for name, concepts in self.label_space.groups.items() for concept in concepts]
-        self.centring = Centring(config.feature_size)
-        self.region_dropout = SharedDropout(config.feature_dropout)
-        self.question_encoder = QuestionEncoder(config, bidirectional)
+        self.slots_of: dict[str, list[int]] = {}
+        for slot, (_, concept) in enumerate(self.slots):
+            self.slots_of.setdefault(concept, []).append(slot)
 
     @property
     def slot_bias(self) -> Tensor:
         """(slots,) the output layer's bias."""
         raise NotImplementedError
 
-    @classmethod
-    def for_corpus(cls, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[Self, ClassifierProcessor]:
-        measured = dict.fromkeys(["group_names", "group_sizes", "text_config"]) | {"vocab_size": 2}
-        config = cls.config_class.from_settings(
-            settings, features=asdict(corpus.spec), feature_size=corpus.region_sample.shape[1], **measured
-        )
-        found = survey(corpus, config)
-        space = choose_label_space(found.answers, config, corpus)
-        words = list(dict.fromkeys([*found.words, *count_words(space.concepts)]))[: config.max_words]
-        config.word_vectors = choose_word_vectors(config.word_vectors, corpus.spec)
-        pretrained, vectors = None, None
-        if config.text_encoder:
-            with loading(config.text_encoder):
-                tokenizer = AutoTokenizer.from_pretrained(config.text_encoder, split_special_tokens=True)
-                pretrained = AutoModel.from_pretrained(config.text_encoder, use_safetensors=True)
-            if tokenizer.pad_token_id != 0:
-                raise InputError(f"{config.text_encoder}: only BERT-style text encoders, which pad with 0, work")
-            tokenizer.backend_tokenizer.no_padding()
-            config.text_config = pretrained.config.to_diff_dict()
-        else:
-            tokenizer, vectors = word_tokenizer(words), first_word_vectors(config.word_vectors, words)
-            config.word_size = config.word_size if vectors is None else vectors.shape[1]
-        config.update({"vocab_size": len(tokenizer), **label_fields(space)})
-        for name in ("word_vectors", "label_space", "text_encoder"):  # a saved model holds no local paths
-            if (value := getattr(config, name)) and Path(value).exists():
-                setattr(config, name, Path(value).name)
+    @property
+    def question_encoders(self) -> list[QuestionEncoder]:
+        return [module for module in self.modules() if isinstance(module, QuestionEncoder)]
 
-        model = cls(config)
-        model.centring.fit(corpus.region_sample)
-        encoder = model.question_encoder
-        with torch.no_grad():
-            counts = torch.tensor([found.answers.get(concept, 0) for _, concept in model.slots])
-            model.slot_bias.copy_(config.answer_prior * (counts + 0.5).log())
-            if pretrained is not None and encoder.pretrained is not None:
-                encoder.pretrained.load_state_dict(pretrained.state_dict(), strict=False)  # less its pooler
-            elif vectors is not None:
-                encoder.embedding.weight.copy_(vectors)
-            elif config.is_anchored:
-                encoder.embedding.weight.zero_()  # it only adds to what the anchors say
-        if config.is_anchored:
-            encoder.centring.fit(text_anchors(corpus.spec)([*words, *space.concepts]))
-        model._anchor(tokenizer, words)
-        return model, model._processor(tokenizer)
+    def indices(self, columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        """What saves `forward` work on this batch. A GPU would only wait for the tree's many small steps."""
+        return {"prefix_tree": PrefixTree.of(columns["input_ids"])} if self.device.type == "cpu" else {}
 
-    def grown(self, processor: ClassifierProcessor, corpus: Corpus) -> tuple[Self, ClassifierProcessor]:
-        found = survey(corpus, self.config)
-        tokenizer = processor.tokenizer
-        if not self.config.text_encoder:
-            tokenizer = word_tokenizer(list(dict.fromkeys([*words_of(tokenizer)[2:], *found.words])))
-        model = self.with_label_space(build_label_space(found.answers, self.label_space), len(tokenizer))
-        model._anchor(tokenizer, found.words)
-        return model, model._processor(tokenizer)
+    def collate(self, regions: Regions, photo_index: np.ndarray, columns: Mapping[str, Any]) -> dict[str, Any]:
+        grid = PhotoGrid.of(photo_index, len(regions.region_mask))
+        inputs = {"photo_index": photo_index, "photo_grid": grid, **columns, **self.indices(columns)}
+        return regions._asdict() | {name: on_device(values, self.device) for name, values in inputs.items()}
 
     @torch.no_grad()
-    def with_label_space(self, space: LabelSpace, vocab_size: int | None = None) -> Self:
-        """A copy for a label space that extends this one's. Words and groups are only ever added at the end."""
+    def with_label_space(self, space: LabelSpace, **changes: Any) -> Self:
+        """A copy for a label space that extends this one's. `changes` to the config may only add rows at the end."""
         config = deepcopy(self.config)
-        config.update({"vocab_size": vocab_size or config.vocab_size, **label_fields(space)})
+        config.update(changes | label_fields(space))
         model = type(self)(config).to(self.device, self.dtype).train(self.training)
+        for old, new in zip(self.question_encoders, model.question_encoders, strict=False):
+            if old.pretrained is None:
+                new.embedding.weight[:] = old.embedding.weight[UNKNOWN_ID]
         new_slot = {slot: at for at, slot in enumerate(model.slots)}
-        kept_slots = [new_slot[slot] for slot in self.slots]
-        if not config.text_encoder:
-            model.question_encoder.embedding.weight[:] = self.question_encoder.embedding.weight[1]  # as if unknown
-        tensors = model.state_dict()
-        for name, old in self.state_dict().items():
-            tensors[name][... if old.ndim == 0 else kept_slots if "slot_" in name else slice(len(old))] = old
+        model.inherit(self, {"slot_": [new_slot[slot] for slot in self.slots]})
         return model
-
-    def _anchor(self, tokenizer: Any, words: list[str]) -> None:
-        """Fills in the text tower's vectors for those of `words` that are tokens."""
-        if self.config.is_anchored:
-            vocabulary = tokenizer.get_vocab()
-            texts = {vocabulary[word]: word for word in words if word in vocabulary}
-            self._fill_anchors(self.question_encoder.anchors, texts)
-
-    def _fill_anchors(self, anchors: Tensor, texts: Mapping[int, str]) -> None:
-        """Embeds the texts of those rows that are still zero. All of a large model's would take many minutes."""
-        is_filled = anchors.any(-1).tolist()
-        if new := {row: text for row, text in texts.items() if not is_filled[row]}:
-            anchors[list(new)] = self.anchors_of(list(new.values()))
-
-    def anchors_of(self, texts: Sequence[str]) -> Tensor:
-        """(texts, features) unit vectors, comparable with centred regions."""
-        return self.question_encoder.centring(text_anchors(self.config.feature_spec)(texts))
-
-    def _processor(self, tokenizer: Any) -> ClassifierProcessor:
-        anchors_new_words = self.config.is_anchored and not self.config.text_encoder
-        processor = ClassifierProcessor(tokenizer, asdict(self.config.feature_spec), anchors_new_words)
-        processor.use_labels(self.config.label2id)
-        return processor
 
     def learning_rate_factor(self, parameter_name: str) -> float:
         return 0.04 if ".pretrained." in parameter_name else 1.0
@@ -157,26 +119,42 @@ class ClassifierModel(VqaModel):
     def answer(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int = 1
     ) -> list[list[Answer]]:
-        output = self(*regions, photo_index, **processor.encode(rows), **self._answer_options(rows, top_k))
-        repeats = len(self.slots) - len(self.label_space.concepts)  # a concept in several groups is listed once
-        if top_k == 1:
-            best = output.logits.max(-1, keepdim=True)
-        else:
-            best = output.logits.topk(min(top_k + repeats, len(self.slots)))
+        output = self(**self.collate(regions, photo_index, processor.encode(rows, self.device)))
+        return self.ranked(output, regions, photo_index, rows, top_k)
+
+    def ranked(
+        self, output: VqaOutput, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int
+    ) -> list[list[Answer]]:
+        """Each row's best answers, with the box of the region that had the most attention."""
+        assert output.logits is not None
+        repeats = len(self.slots) - len(self.slots_of)  # a concept in several groups is listed once
+        best = output.logits.max(-1, True) if top_k == 1 else output.logits.topk(min(top_k + repeats, len(self.slots)))
         boxes = [None] * len(rows)
         if output.attention is not None:
             attended = regions.region_boxes[torch.as_tensor(photo_index), output.attention.argmax(-1)]
             boxes = attended.cpu().double().round(decimals=4).tolist()
         results = []
-        for slots, scores, box in zip(best.indices.tolist(), best.values.float().exp().tolist(), boxes, strict=True):
+        for at, (slots, scores) in enumerate(
+            zip(best.indices.tolist(), best.values.float().exp().tolist(), strict=True)
+        ):
+            names = [self.slots[slot][1] for slot in slots]
+            if choices := rows[at].get("choices"):
+                names, slots, scores = self._among(choices, output.logits[at])
             answers: dict[str, Answer] = {}
-            for slot, score in zip(slots, scores, strict=True):
-                group, concept = self.slots[slot]
-                if not answers or (score > 0 and len(answers) < top_k and concept not in answers):
-                    answers[concept] = {"answer": concept, "score": score, "group": group, "box": box}
+            for name, slot, score in zip(names, slots, scores, strict=True):
+                if not answers or (score > 0 and len(answers) < top_k and name not in answers):
+                    answers[name] = {"answer": name, "score": score, "group": self.slots[slot][0], "box": boxes[at]}
             results.append(list(answers.values()))
         return results
 
-    def _answer_options(self, rows: Sequence[Row], top_k: int) -> dict[str, Any]:
-        """Further arguments of `forward` when answering."""
-        return {}
+    def _among(self, choices: Sequence[str], logits: Tensor) -> tuple[list[str], list[int], list[float]]:
+        """The choices, best first, with each one's best slot and its share of their probability."""
+        if unknown := [choice for choice in choices if canonical_answer(choice) not in self.slots_of]:
+            raise InputError(
+                f"this model has never learnt the choice {unknown[0]!r}. starter-dag, and models taught from it, "
+                "take any words."
+            )
+        senses = [self.slots_of[canonical_answer(choice)] for choice in choices]
+        shares, order = torch.stack([logits[slots].logsumexp(0) for slots in senses]).softmax(0).sort(descending=True)
+        slots = [max(senses[at], key=lambda slot: float(logits[slot])) for at in order.tolist()]
+        return [choices[at] for at in order.tolist()], slots, shares.tolist()

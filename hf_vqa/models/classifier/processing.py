@@ -2,9 +2,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+import torch
+
+from hf_vqa.hardware import default_device
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
 from hf_vqa.scoring.vqa import vote_score
 from hf_vqa.text.normalisation import canonical_answer
+from hf_vqa.vision.fusion import fusion_encoder
+from hf_vqa.vision.fusion_outputs import FusionOutputs, PhotoQuestion, fusion_outputs
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.text_anchors import text_anchors
 
@@ -12,18 +18,26 @@ LONGEST_INPUT = 512  # tokens; only a pretrained text encoder can reach it withi
 
 
 class ClassifierProcessor(VqaProcessor):
-    """
+    """Turns photos and questions into the inputs of DAG and the baselines, by running their frozen networks.
+
+    Example:
+        inputs = processor(images="cat.jpg", text=["What is it?", "Is it asleep?"])
+
     Args:
         tokenizer: The word-level tokenizer, or the pretrained text encoder's.
         features: How photos become features.
         anchors_new_words: Whether a word outside the vocabulary is embedded by the backbone's text tower.
     """
 
-    padding: ClassVar[dict[str, int | float]] = {
+    padding: ClassVar[dict[str, Any]] = {
         "input_ids": 0,
         "labels": -100,
-        "label_weights": 0.0,
+        "answer_weights": 0.0,
         "target_boxes": 0.0,
+        "fusion_states": np.float16(0),
+        "name_leaves": -1,
+        "name_likelihoods": 0.0,
+        "absence": 0.0,
     }
 
     def __init__(self, tokenizer: Any, features: dict[str, str], anchors_new_words: bool = False) -> None:
@@ -39,10 +53,13 @@ class ClassifierProcessor(VqaProcessor):
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in super().to_dict().items() if name != "_label_ids"}
 
-    def encode(self, rows: Sequence[Row]) -> dict[str, Any]:
-        """`input_ids`, and `new_word_anchors` for the ids past the vocabulary's end, if there are any."""
+    def encode(self, rows: Sequence[Row], device: torch.device | None = None) -> dict[str, Any]:
+        """`input_ids`, and `new_word_anchors` for the ids past the vocabulary's end, if there are any.
+
+        With a fusion encoder, each row has its photo's `patches`, and the fields of `FusionOutputs` are added.
+        """
         questions = [row["question"] for row in rows]
-        ids = self._token_ids(questions)
+        ids, spec = self.token_ids(rows), FeatureSpec(**self.features)
         new_words: dict[str, int] = {}
         if self.anchors_new_words:
             backend, unknown, first_new = (
@@ -57,21 +74,25 @@ class ClassifierProcessor(VqaProcessor):
                             tokens[at] = first_new + new_words.setdefault(question[start:end].lower(), len(new_words))
         inputs: dict[str, Any] = self.pad({"input_ids": ids})
         if new_words:
-            inputs["new_word_anchors"] = text_anchors(FeatureSpec(**self.features))(list(new_words))
+            inputs["new_word_anchors"] = text_anchors(spec)(list(new_words), device)
+        if spec.resolution:
+            asked = [PhotoQuestion(row["patches"], row["question"]) for row in rows]
+            outputs = fusion_outputs(fusion_encoder(spec, device or default_device()), asked)
+            inputs |= self.pad(dict(zip(FusionOutputs._fields, zip(*outputs, strict=True), strict=True)))
         return inputs
 
     def encode_for_training(self, rows: Sequence[Row]) -> Columns:
         votes = [self._votes(row["answers"]) for row in rows]
         return {
-            "input_ids": self._token_ids([row["question"] for row in rows]),
+            "input_ids": self.token_ids(rows),
             "labels": [list(of_row) for of_row in votes],
-            "label_weights": [list(of_row.values()) for of_row in votes],
+            "answer_weights": [list(of_row.values()) for of_row in votes],
             "target_boxes": [row.get("target_box") or () for row in rows],
         }
 
-    def _token_ids(self, questions: list[str]) -> list[list[int]]:
+    def token_ids(self, rows: Sequence[Row]) -> list[list[int]]:
         unknown = self.tokenizer.unk_token_id
-        encodings = self.tokenizer.backend_tokenizer.encode_batch_fast(questions)
+        encodings = self.tokenizer.backend_tokenizer.encode_batch_fast([row["question"] for row in rows])
         return [encoding.ids[:LONGEST_INPUT] or [unknown] for encoding in encodings]
 
     def _votes(self, answers: Sequence[str]) -> dict[int, float]:

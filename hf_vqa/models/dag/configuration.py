@@ -5,7 +5,7 @@ from huggingface_hub.dataclasses import strict
 from hf_vqa.models.classifier import ClassifierConfig
 
 CHOICES = {
-    "grounding": ("attention", "mac"),
+    "grounding": ("attention", "mac", "pretrained"),
     "recognizer": ("shared", "unshared", "single-label", "multi-label"),
     "objective": ("joint", "paper"),
 }
@@ -13,9 +13,14 @@ CHOICES = {
 
 @strict
 class DagConfig(ClassifierConfig):
-    """
+    """The settings of DAG (Gao et al. 2020). The `dag-*` recipes give the paper's.
+
+    Example:
+        DagConfig(grounding="mac", candidates=100, candidate_size=100, objective="paper")
+
     Args:
-        grounding: "attention" is eq. 4; "mac" takes the last step of MAC's attention.
+        grounding: "attention" is eq. 4; "mac" takes the last step of MAC's attention; "pretrained" is BLIP's frozen
+            fusion encoder, with its decoder as the concepts' prior.
         mac_steps: Number of MAC's reasoning steps.
         recognizer: "shared" is eq. 10-12. "unshared" gives each group its own candidate. "single-label" and
             "multi-label" are the paper's flat S-L and M-L.
@@ -28,6 +33,9 @@ class DagConfig(ClassifierConfig):
         grounding_loss_weight: Weight of attending to a row's `target_box`, where it has one.
         question_shortcut: Lets the question reach the group scores and the recognizers beside eq. 7's product.
         given_group: Reads the group from each row instead of predicting it: the concept recognition task.
+        corrections: With the pretrained grounding, the number of rounds of teaching.
+        name_tokens: With it, each slot's name as the decoder's tokens.
+        evidence: With it, the sizes of the question parser and the detector, if the model has them.
     """
 
     model_type = "dag"
@@ -46,6 +54,21 @@ class DagConfig(ClassifierConfig):
     dropout: float | int = 0.4
     feature_dropout: float | int = 0.5
     given_group: bool = False
+    corrections: int = 0
+    name_tokens: list | None = None
+    evidence: dict | None = None
+
+    @property
+    def is_pretrained(self) -> bool:
+        return self.grounding == "pretrained"
+
+    @property
+    def takes_new_concepts(self) -> bool:
+        return self.is_pretrained or self.is_anchored
+
+    @property
+    def name_token_ids(self) -> list[list[int]]:
+        return [[*map(int, tokens.split())] for tokens in self.name_tokens or ()]
 
     @property
     def is_flat(self) -> bool:
@@ -55,6 +78,8 @@ class DagConfig(ClassifierConfig):
         for name, allowed in CHOICES.items():
             if getattr(self, name) not in allowed:
                 raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
+        if self.is_pretrained and (self.is_flat or self.objective != "joint" or self.given_group):
+            raise ValueError("the pretrained grounding needs the joint objective, and a recognizer for each group")
         for name in ("mac_steps", "candidates", "candidate_size"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1")

@@ -19,10 +19,10 @@ def diagnose(
     """Group and recognition need an answer in the label space; grounding needs a `target_box`.
 
     Recognition is scored with the true group given. Grounding is right when the attended region overlaps the target
-    at least half as well as the best region does, since fixed windows seldom fit a small object closely.
+    at least half as well as the best region does, since fixed windows seldom fit a small object closely. A detector's
+    box must have an IoU of 0.5.
     """
-    inputs = (*regions, photo_index), processor.encode(rows)
-    output = model(*inputs[0], **inputs[1], top_k=1)
+    output = model.run(processor, regions, photo_index, rows)
     likelihoods, group_ids = output.group_logits.cpu().numpy(), model.table.group_ids
     senses = [
         [group_ids[name] for name in model.label_space.groups_of(canonical_answer(row["answer"]))] for row in rows
@@ -30,11 +30,18 @@ def diagnose(
     true_groups = [
         max(of_row, key=scores.__getitem__, default=0) for of_row, scores in zip(senses, likelihoods, strict=True)
     ]
-    recognised = model(*inputs[0], **inputs[1], groups=np.array(true_groups)).logits.argmax(-1).tolist()
+    recognised = (
+        model.run(processor, regions, photo_index, rows, groups=np.array(true_groups)).logits.argmax(-1).tolist()
+    )
 
     targets = torch.tensor([row.get("target_box") or [0.0] * 4 for row in rows])
-    overlaps = box_iou(regions.region_boxes.cpu()[photo_index], targets[:, None])  # (questions, regions)
-    is_grounded = overlaps.gather(1, output.attention.argmax(-1, keepdim=True).cpu())[:, 0] >= overlaps.amax(-1) / 2
+    if model.prior is None:
+        overlaps = box_iou(regions.region_boxes.cpu()[photo_index], targets[:, None])  # (questions, regions)
+        attended = overlaps.gather(1, output.attention.argmax(-1, keepdim=True).cpu())[:, 0]
+        is_grounded = attended >= overlaps.amax(-1) / 2
+    else:
+        boxes = [best["box"] or [0.0] * 4 for best, *_ in model.answer(processor, regions, photo_index, rows)]
+        is_grounded = box_iou(torch.tensor(boxes), targets) >= 0.5
 
     marks: list[dict[str, float]] = [{} for _ in rows]
     for at, row in enumerate(rows):

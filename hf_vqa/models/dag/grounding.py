@@ -1,72 +1,102 @@
-"""The Image Grounding Network (eq. 4), and matching the question's words with regions directly."""
+"""The part of DAG that can be swapped: it reads the question, looks at the photo, and fuses the two (eq. 4-7)."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import relu
+from torch.nn import functional
 
+from hf_vqa.models.classifier.modeling import Batch
+from hf_vqa.models.dag.attention import MacAttention, SoftAttention, WordMatching
 from hf_vqa.models.dag.configuration import DagConfig
-from hf_vqa.models.layers.mac import MacCells
-from hf_vqa.models.layers.photos import PhotoLayout
-from hf_vqa.models.layers.questions import INPUT_LENGTH, Question
+from hf_vqa.models.layers.photos import Centring, SharedDropout, masked_softmax
+from hf_vqa.models.layers.questions import INPUT_LENGTH, QuestionEncoder
+from hf_vqa.vision.fusion import FUSION_STATES
 
 
-class SoftAttention(nn.Module):
-    def __init__(self, config: DagConfig) -> None:
-        super().__init__()
-        self.regions = nn.Linear(config.feature_size, config.hidden_size)
-        self.boxes = nn.Linear(4, config.hidden_size, bias=False)  # lets "left" and "above" mean something
-        self.question = nn.Linear(config.hidden_size, config.hidden_size)
-        self.scale = 2 * config.hidden_size**-0.5
+class Grounded(NamedTuple):
+    """What a grounding returns, each (questions, ...)."""
 
-    def forward(
-        self, features: Tensor, boxes: Tensor, mask: Tensor, layout: PhotoLayout, question: Question
-    ) -> Tensor:
-        """(photos, regions, features) and their boxes to (questions, regions) scores."""
-        keys = self.regions(features)
-        keys = torch.addmm(keys.flatten(0, 1), 2 * boxes.flatten(0, 1).to(keys.dtype) - 1, self.boxes.weight.T)
-        keys = relu(keys, inplace=True).unflatten(0, features.shape[:2])
-        return layout.matmul(relu(self.question(question.summary)), keys.transpose(1, 2)) * self.scale  # eq. 4
+    attention: Tensor  # over the regions; each row sums to one
+    visual: Tensor  # v, the attended feature
+    fused: Tensor  # f_g, of the grounding's `fused_size`
+    query: Tensor | None = None  # what was looked at, in the anchors' space
 
 
-class MacAttention(nn.Module):
-    """Only MAC's attention is used. Its memory would carry the question into the recognizer."""
+class RegionGrounding(nn.Module):
+    """DAG's Image Grounding Network (section III-B1), with the paper's attention or with MAC's.
+
+    Any module with a `fused_size` that turns a `Batch` into `Grounded` can take its place in `GROUNDINGS`.
+
+    Example:
+        attention, visual, fused, _ = RegionGrounding(config)(batch)
+    """
 
     def __init__(self, config: DagConfig) -> None:
         super().__init__()
-        self.cells = MacCells(config.feature_size, config.hidden_size, config.mac_steps, config.dropout / 2)
+        self.config, hidden = config, config.hidden_size
+        self.fused_size = 2 * hidden if config.question_shortcut else hidden
+        self.centring = Centring(config.feature_size)
+        self.question_encoder = QuestionEncoder(config)
+        self.attention = (MacAttention if config.grounding == "mac" else SoftAttention)(config)
+        self.fuse_regions = nn.Linear(config.feature_size, hidden)
+        self.fuse_question = nn.Linear(hidden, hidden)
+        self.region_dropout = SharedDropout(config.feature_dropout)
+        self.dropout, self.feature_dropout = nn.Dropout(config.dropout), nn.Dropout(config.feature_dropout)
+        if config.is_anchored:
+            self.matching = WordMatching(config)
 
-    def forward(
-        self, features: Tensor, boxes: Tensor, mask: Tensor, layout: PhotoLayout, question: Question
-    ) -> Tensor:
-        return self.cells(features, mask, layout, question)[0]
+    def forward(self, batch: Batch) -> Grounded:
+        layout, features = batch.layout, self.centring(batch.regions.region_features, INPUT_LENGTH)
+        boxes, mask = batch.regions.region_boxes, layout.per_question(batch.regions.region_mask)
+        question = self.question_encoder(batch.tokens)
+
+        scores = self.attention(self.region_dropout(features), boxes, mask, layout, question)  # eq. 4
+        if question.anchors is not None:
+            matches = self.matching.matches(question.anchors, features, layout)
+            scores = scores + self.matching.attention_scores(matches, question)
+        attention = masked_softmax(scores, mask)  # eq. 5
+        visual = layout.matmul(attention, features)  # eq. 6
+
+        dropped, query = self.feature_dropout(visual), None
+        fused = self.fuse_regions(dropped).relu() * self.fuse_question(question.summary).relu()  # eq. 7
+        if question.anchors is not None:
+            largest = layout.per_question((boxes[..., 2:] - boxes[..., :2]).prod(-1).argmax(-1))
+            fused = fused + self.matching.evidence(matches, question, attention, mask, largest)
+            query = functional.normalize(self.matching.to_anchors(visual), dim=-1, eps=1e-4)
+            if self.config.recognizer_sees_question:
+                query = query + self.matching.mentioned(question, question.anchors)
+        fused = self.dropout(fused)
+        if self.config.question_shortcut:
+            fused = torch.cat([fused, question.summary], -1)
+        return Grounded(attention, dropped, fused, query)
 
 
-class WordMatching(nn.Module):
-    """Uses what the backbone already knows: how well each word of the question fits each region."""
+class PretrainedGrounding(RegionGrounding):
+    """BLIP's frozen fusion encoder (Li et al. 2022), with the paper's attention beside it.
+
+    The processor runs the encoder, and this learns to read its states. They serve a few dozen rows; the attention
+    learns what thousands of rows show and BLIP never saw.
+
+    Example:
+        grounded = PretrainedGrounding(config)(batch._replace(fusion_states=states))
+    """
 
     def __init__(self, config: DagConfig) -> None:
-        super().__init__()
-        self.gates = nn.Linear(config.hidden_size, 2)
-        self.word_roles = nn.Linear(config.hidden_size, config.hidden_size)
-        self.statistics = nn.Linear(4, config.hidden_size)
+        super().__init__(config)
+        self.state_centring = Centring(FUSION_STATES, config.feature_size)
+        self.read_states = nn.Linear(FUSION_STATES * config.feature_size, config.hidden_size)
+        self.read_absence = nn.Linear(1, config.hidden_size, bias=False)
+        self.fused_size += config.hidden_size
 
-    @staticmethod
-    def matches(anchors: Tensor, features: Tensor, layout: PhotoLayout) -> Tensor:
-        """(questions, words, regions): ten times the cosine, which is of the order of one. Padding gives zeros."""
-        return layout.matmul(anchors, features.transpose(1, 2)) * (10 / INPUT_LENGTH)
+    def forward(self, batch: Batch) -> Grounded:
+        grounded = super().forward(batch)
+        states = self.feature_dropout(self.state_centring(batch.fusion_states, INPUT_LENGTH).flatten(1))
+        read = self.read_states(states)
+        if batch.absence is not None:
+            read = read + self.read_absence(batch.absence.to(states.dtype).reshape(-1, 1))
+        read = self.dropout(functional.gelu(read))
+        return grounded._replace(fused=torch.cat([grounded.fused, read], -1))
 
-    def attention_scores(self, matches: Tensor, question: Question) -> Tensor:
-        """(questions, regions): look where the words that matter are."""
-        return ((self.gates(question.words)[..., :1] + 0.3) * matches).sum(1)
 
-    def evidence(self, matches: Tensor, question: Question, attention: Tensor, mask: Tensor) -> Tensor:
-        """(questions, hidden): whether each word is anywhere, in the first region, throughout, and where we look."""
-        best = matches.masked_fill(~mask[:, None], -10).amax(-1)
-        mean = matches.sum(-1) / mask.sum(-1, keepdim=True)
-        statistics = torch.stack([best, matches[..., 0], mean, (matches * attention[:, None]).sum(-1)], -1)
-        roles = relu(self.word_roles(question.words)) * question.mask[..., None]
-        return (roles * self.statistics(statistics)).sum(1) / 3
-
-    def mentioned(self, question: Question, anchors: Tensor) -> Tensor:
-        """(questions, features): draws the answer towards words on offer ("red or blue?"), and away from the rest."""
-        return (self.gates(question.words)[..., 1:] * anchors).sum(1) / 2
+GROUNDINGS = {"attention": RegionGrounding, "mac": RegionGrounding, "pretrained": PretrainedGrounding}

@@ -1,238 +1,261 @@
-"""DAG's networks, joined. Equation numbers are the paper's."""
+"""DAG as a transformers model. Equation numbers are the paper's."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from transformers.utils import can_return_tuple
 
 from hf_vqa.errors import InputError
-from hf_vqa.models.base import VqaOutput
-from hf_vqa.models.classifier.modeling import IMPOSSIBLE, ClassifierModel, sparse_labels
-from hf_vqa.models.dag import losses
-from hf_vqa.models.dag.anchoring import ConceptAnchors
+from hf_vqa.models.base import Answer, VqaOutput
+from hf_vqa.models.classifier.modeling import IMPOSSIBLE, Batch, ClassifierModel, label_targets
+from hf_vqa.models.dag import answering, losses
 from hf_vqa.models.dag.configuration import DagConfig
+from hf_vqa.models.dag.correction import Correction
 from hf_vqa.models.dag.diagnosis import diagnose
-from hf_vqa.models.dag.grounding import MacAttention, SoftAttention, WordMatching
-from hf_vqa.models.dag.new_concepts import with_concepts
-from hf_vqa.models.dag.recognizers import DynamicConceptRecognizer, FlatRecognizer
-from hf_vqa.models.dag.tasks import SlotTable, Tasks
-from hf_vqa.models.layers.photos import PhotoLayout, masked_softmax
-from hf_vqa.models.layers.questions import INPUT_LENGTH
-from hf_vqa.models.layers.transfer import Array, on_device, on_host
-from hf_vqa.models.processing import Row
+from hf_vqa.models.dag.evidence import Evidence
+from hf_vqa.models.dag.losses import Recognised, Targets
+from hf_vqa.models.dag.networks import DagNetworks, Predicted
+from hf_vqa.models.dag.new_concepts import with_choices, with_concepts
+from hf_vqa.models.dag.observing import observe
+from hf_vqa.models.dag.prior import NamePrior
+from hf_vqa.models.dag.slots import SlotTable
+from hf_vqa.models.layers.photos import PhotoGrid
+from hf_vqa.models.layers.recurrence import PrefixTree
+from hf_vqa.models.processing import Columns, Row
+from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.vision.regions import Regions
 
 
-class Grounded(NamedTuple):
-    """What the recognizers read, each (questions, ...)."""
+class Scores(NamedTuple):
+    """Log-probabilities, and what else a pass gives."""
 
-    visual: Tensor
-    fused: Tensor
-    name_fits: Tensor | None
-
-
-class Block(NamedTuple):
-    tasks: slice
-    slots: slice
-    log_probabilities: Tensor  # (tasks, slots)
+    groups: Tensor  # (questions, groups)
+    concepts: Tensor  # (questions, slots), each given its group
+    attention: Tensor | None
+    taught: Tensor  # (questions,) from 0 to 1: how far a correction applies
 
 
 class DagModel(ClassifierModel):
+    """The Dynamic Answer Generator (Gao et al. 2020): ground the question, pick a group, recognise a concept in it.
+
+    With the paper's attention or MAC's, `networks` holds the one set of DAG's networks. With the pretrained grounding
+    it holds a `Correction` to the decoder's prior for each round of teaching, and none at first.
+
+    Example:
+        model, processor = AutoModel.from_pretrained("my-model"), AutoProcessor.from_pretrained("my-model")
+        output = model(**processor(images="cat.jpg", text="What color is it?"))
+        model.config.id2label[output.logits.argmax().item()]
+    """
+
     config: DagConfig
 
     def __init__(self, config: DagConfig) -> None:
         super().__init__(config)
         self.table = SlotTable(self.label_space)
-        hidden, groups = config.hidden_size, len(self.table.sizes)
-        fused_size = 2 * hidden if config.question_shortcut else hidden
-        self.grounding = {"attention": SoftAttention, "mac": MacAttention}[config.grounding](config)
-        self.fuse_regions = nn.Linear(config.feature_size, hidden)
-        self.fuse_question = nn.Linear(hidden, hidden)
-        self.group_output = nn.Linear(fused_size, groups)
-        recognizer = FlatRecognizer if config.is_flat else DynamicConceptRecognizer
-        self.recognizer = recognizer(
-            config, fused_size if config.recognizer_sees_question else config.feature_size, groups
-        )
-        self.yes_no = nn.Sequential(nn.Linear(fused_size, hidden), nn.Tanh(), nn.Linear(hidden, 2))
-        self.dropout, self.feature_dropout = nn.Dropout(config.dropout), nn.Dropout(config.feature_dropout)
-        if config.is_anchored:
-            self.matching = WordMatching(config)
-            self.anchoring = ConceptAnchors(config, fused_size, groups)
+        self.prior = NamePrior(config) if config.is_pretrained else None
+        self.evidence = Evidence(config.feature_size, config.evidence) if config.evidence else None
+        kind, count = (Correction, config.corrections) if config.is_pretrained else (DagNetworks, 1)
+        self.networks: Any = nn.ModuleList(kind(config, self.table.groups) for _ in range(count))
         self.post_init()
 
+    @can_return_tuple
     def forward(
         self,
         region_features: Tensor,
         region_boxes: Tensor,
         region_mask: Tensor,
-        photo_index: Array,
-        input_ids: Array,
+        photo_index: Tensor,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
         new_word_anchors: Tensor | None = None,
-        labels: Array | None = None,
-        label_weights: Array | None = None,
-        target_boxes: Array | None = None,
-        groups: Array | None = None,
-        top_k: int | None = None,
+        fusion_states: Tensor | None = None,
+        name_leaves: Tensor | None = None,
+        name_likelihoods: Tensor | None = None,
+        absence: Tensor | None = None,
+        labels: Tensor | None = None,
+        answer_weights: Tensor | None = None,
+        target_boxes: Tensor | None = None,
+        groups: Tensor | None = None,
+        photo_grid: PhotoGrid | None = None,
+        prefix_tree: PrefixTree | None = None,
+        true_pairs: Tensor | None = None,
         part: str = "all",
     ) -> VqaOutput:
         """
         Args:
             region_features, region_boxes, region_mask: As in `Regions`.
             photo_index: (questions,) the photo of each question.
-            input_ids, new_word_anchors: From the processor.
+            input_ids, attention_mask: (questions, words), padded on the right. With no mask, padding is 0.
+            new_word_anchors: From the processor, for words outside the vocabulary.
+            fusion_states, name_leaves, name_likelihoods: From the processor, for the pretrained grounding.
+            absence: (questions,) the probability that something which the question names is not in the photo.
             labels: (questions,) or (questions, answers) ids from `config.label2id`, padded with -100. Floats are
                 (questions, slots) soft targets, as other VQA models in transformers take.
-            label_weights: Soft targets in the shape of `labels`; ones by default.
+            answer_weights: Soft targets in the shape of `labels`; ones by default.
             target_boxes: (questions, 4) where to look, or zeros.
             groups: (questions,) groups to recognise within, in place of the predicted ones.
-            top_k: How many of the best answers the caller will read. Groups that cannot supply one are skipped.
+            photo_grid, prefix_tree, true_pairs: From `collate`. They save work, and change no result.
             part: "groups" or "recognizer" keeps only that half of the loss.
         """
-        layout = PhotoLayout(photo_index, len(region_features), self.device)
-        features, mask = self.centring(region_features, INPUT_LENGTH), layout.per_question(region_mask)
-        question = self.question_encoder(input_ids, new_word_anchors)
-
-        scores = self.grounding(self.region_dropout(features), region_boxes, mask, layout, question)
-        if question.anchors is not None:
-            matches = self.matching.matches(question.anchors, features, layout)
-            scores = scores + self.matching.attention_scores(matches, question)
-        attention = masked_softmax(scores, mask)  # eq. 5
-        visual = layout.matmul(attention, features)  # eq. 6
-
-        dropped = self.feature_dropout(visual)
-        fused = self.fuse_regions(dropped).relu() * self.fuse_question(question.summary).relu()  # eq. 7
-        if question.anchors is not None:
-            fused = fused + self.matching.evidence(matches, question, attention, mask)
-        fused = self.dropout(fused)
-        if self.config.question_shortcut:
-            fused = torch.cat([fused, question.summary], -1)
-
-        group_logits, name_fits = self.group_output(fused).float(), None
-        if question.anchors is not None:
-            query = functional.normalize(visual, dim=-1, eps=1e-4)
-            if self.config.recognizer_sees_question:
-                query = query + self.matching.mentioned(question, question.anchors)
-            name_fits = self.anchoring(query, self.dropout(fused))
-            in_sight = self.anchoring.group_logits(
-                name_fits, self.slot_bias, on_device(self.table.group_of, self.device)
-            )
-            group_logits = group_logits + in_sight * on_device(self.table.is_visual, self.device)
-        is_paper = self.config.objective == "paper"
-        group_logits = functional.logsigmoid(group_logits) if is_paper else group_logits.log_softmax(-1)  # eq. 8
-
-        grounded = Grounded(dropped, fused, name_fits)
-        logits = group = None
-        if labels is None or not self.training:  # ranking would slow a training step down
-            logits = self._rank(grounded, group_logits, groups, top_k)
-            group = on_device(self.table.group_of, self.device)[logits.argmax(-1)]
-        if labels is None:
-            return VqaOutput(logits=logits, attention=attention, group_logits=group_logits, group=group)
-        loss = self._loss(grounded, group_logits, labels, label_weights, part)
-        if target_boxes is not None and target_boxes.shape[1] == 4 and self.config.grounding_loss_weight:
-            misplaced = losses.grounding_loss(
-                attention, layout.per_question(region_boxes), on_device(target_boxes, self.device)
-            )
-            loss = loss + self.config.grounding_loss_weight * misplaced
-        return VqaOutput(loss / len(fused), logits, attention, group_logits, group)
-
-    def _recognise(self, grounded: Grounded, tasks: Tasks, group_by_group: bool) -> Iterator[Block]:
-        """log p(concept | group) for the tasks, in order. The candidates run once for a question, and not for yes/no.
-
-        Group by group, only the needed rows of the output layer are used. Otherwise one product covers all the slots,
-        which suits a backward pass better.
-        """
-        kind, table, device = self.config.recognizer, self.table, self.device
-        if tasks.visual:
-            distinct, places = np.unique(tasks.questions[: tasks.visual], return_inverse=True)
-            indices = (distinct, places, tasks.questions[: tasks.visual], tasks.groups[: tasks.visual])
-            distinct_questions, rows, questions, groups = (on_device(index, device) for index in indices)
-            inputs = grounded.fused if self.config.recognizer_sees_question else grounded.visual
-            hidden, output = (
-                self.recognizer(inputs.index_select(0, distinct_questions), rows, groups),
-                self.recognizer.slot_output,
-            )
-            scales = None if grounded.name_fits is None else self.anchoring.concept_scales(groups)
-            is_split = group_by_group and not self.config.is_flat
-            for members, slots in (
-                table.spans(tasks) if is_split else [(slice(0, tasks.visual), slice(0, len(self.slots)))]
-            ):
-                logits = functional.linear(hidden[members], output.weight[slots], output.bias[slots]).float()
-                if grounded.name_fits is not None and scales is not None:
-                    logits = logits + scales[members] * grounded.name_fits[:, slots].index_select(
-                        0, questions[members]
-                    )
-                if not is_split and not self.config.is_flat:
-                    logits = logits.masked_fill(on_device(table.group_of, device) != groups[:, None], IMPOSSIBLE)
-                if kind == "multi-label":  # the offset starts each concept at its fair share
-                    yield Block(members, slots, functional.logsigmoid(logits - np.log(len(self.slots))))
-                else:
-                    yield Block(members, slots, logits.log_softmax(-1))  # eq. 12
-        if tasks.visual < len(tasks.groups):
-            fused = grounded.fused.index_select(0, on_device(tasks.questions[tasks.visual :], device))
-            yield Block(
-                slice(tasks.visual, None), table.slots_of(table.yes_no), self.yes_no(fused).float().log_softmax(-1)
-            )
-
-    def _rank(self, grounded: Grounded, group_logits: Tensor, groups: Array | None, top_k: int | None) -> Tensor:
-        """(questions, slots) log-probabilities of the answers."""
-        if groups is not None:
-            tasks, group_logits = self.table.given_tasks(on_host(groups)), torch.zeros_like(group_logits)
-        elif self.config.objective == "paper" or self.config.is_flat:
-            tasks = self.table.given_tasks(on_host(group_logits.argmax(-1)))  # eq. 9
+        regions = Regions(region_features, region_boxes, region_mask)
+        batch = Batch.of(regions, photo_index, input_ids, attention_mask, new_word_anchors, photo_grid, prefix_tree)
+        targets = None if labels is None else Targets.of(*label_targets(labels, answer_weights), self.table)
+        ranks = targets is None or not self.training  # ranking would slow a training step down
+        logits = group = loss = taught = None
+        if self.prior is None:
+            predicted = self.networks[0](batch, self.table)
+            attention, scores = predicted.grounded.attention, predicted.group_scores
+            is_paper = self.config.objective == "paper"
+            group_logits = functional.logsigmoid(scores) if is_paper else scores.log_softmax(-1)  # eq. 8
+            logits = self._rank(predicted, group_logits, groups) if ranks else None
+            recognised = targets and self._recognise_true_groups(predicted, targets, true_pairs)
         else:
-            tasks = self.table.likely_tasks(on_host(group_logits), top_k)
-        questions = on_device(tasks.questions, self.device)
-        of_groups = group_logits[questions, on_device(tasks.groups, self.device), None]
-        logits = group_logits.new_full((len(group_logits), len(self.slots)), IMPOSSIBLE)
-        for members, slots, of_concepts in self._recognise(grounded, tasks, group_by_group=True):
-            logits[questions[members], slots] = of_groups[members] + of_concepts
-        return logits
+            assert fusion_states is not None, "pass all that the processor gives"
+            states = fusion_states.unflatten(1, (-1, self.config.feature_size))
+            batch = batch._replace(fusion_states=states, absence=absence)
+            prior = self.prior(name_leaves, name_likelihoods, self.table)
+            group_logits, concepts, attention, taught = self._corrected(prior, batch)
+            logits = concepts + self.table.spread(self._chosen(group_logits, groups)) if ranks else None
+            recognised = targets and [Recognised(concepts, targets.questions, targets.slots, targets.is_real)]
+        if logits is not None:
+            group = self.table.group_of[logits.argmax(-1)]
+        if targets and recognised:
+            loss = losses.answer_loss(self.config, group_logits, recognised, targets, part)
+            if target_boxes is not None and target_boxes.shape[1] == 4 and attention is not None:
+                misplaced = losses.grounding_loss(attention, batch.layout.per_question(region_boxes), target_boxes)
+                loss = loss + self.config.grounding_loss_weight * misplaced
+            loss = loss / input_ids.shape[0]
+        return VqaOutput(loss, logits, attention, group_logits, group, taught)
 
-    def _loss(
-        self, grounded: Grounded, group_logits: Tensor, labels: Array, weights: Array | None, part: str
-    ) -> Tensor:
-        """The recognizer is fed the true groups, as section III-C says."""
-        tasks, targets = self.table.true_tasks(*sparse_labels(labels, weights))
-        concept_logits = torch.cat(
-            [
-                functional.pad(logits, (slots.start, len(self.slots) - slots.stop), value=IMPOSSIBLE)
-                for _, slots, logits in self._recognise(grounded, tasks, group_by_group=False)
-            ]
-        )
-        return losses.answer_loss(self.config, group_logits, concept_logits, targets, part)
+    def _rank(self, predicted: Predicted, group_logits: Tensor, groups: Tensor | None) -> Tensor:
+        """(questions, slots) log-probabilities of the answers."""
+        networks, table = self.networks[0], self.table
+        if groups is None and self.config.objective == "joint" and not self.config.is_flat:
+            scores = networks.slot_scores(predicted, table)
+            return scores + table.spread(group_logits - table.logsumexp(scores))  # eq. 12, times the group's share
+        best = group_logits.argmax(-1) if groups is None else groups  # eq. 9
+        concepts = networks.recognise(predicted, table, torch.arange(best.shape[0], device=best.device), best)
+        yes_no = table.with_yes_no(torch.full_like(concepts, IMPOSSIBLE), networks.recognise_yes_no(predicted))
+        concepts = torch.where(table.is_visual[best, None], concepts, yes_no)
+        return concepts + group_logits.gather(1, best[:, None]) if groups is None else concepts
+
+    @staticmethod
+    def _chosen(group_logits: Tensor, groups: Tensor | None) -> Tensor:
+        if groups is None:
+            return group_logits
+        return torch.full_like(group_logits, IMPOSSIBLE).scatter(1, groups[:, None], 0)
+
+    def _recognise_true_groups(self, predicted: Predicted, targets: Targets, pairs: Tensor | None) -> list[Recognised]:
+        """The recognizer is fed the true groups, as section III-C says. The collator lists each pair only once."""
+        networks, table = self.networks[0], self.table
+        numbers = targets.questions * table.groups + targets.groups
+        pairs = numbers.flatten() if pairs is None else pairs
+        row_of = numbers.new_zeros(numbers.shape[0] * table.groups)
+        row_of = row_of.scatter(0, pairs, torch.arange(pairs.shape[0], device=pairs.device))
+        concepts = networks.recognise(predicted, table, pairs // table.groups, pairs % table.groups)
+        is_visual, yes_or_no = table.is_visual[targets.groups], (targets.slots - (table.yes_no or 0)).clamp(0, 1)
+        return [
+            Recognised(concepts, row_of[numbers], targets.slots, targets.is_real & is_visual),
+            Recognised(
+                networks.recognise_yes_no(predicted), targets.questions, yes_or_no, targets.is_real & ~is_visual
+            ),
+        ]
+
+    def _corrected(self, prior: Tensor, batch: Batch) -> Scores:
+        """With no correction, p(group) p(concept | group) is the (questions, slots) prior."""
+        assert batch.fusion_states is not None
+        taught, attention = prior.new_zeros(prior.shape[0]), None
+        groups = self.table.logsumexp(prior)
+        concepts = prior - self.table.spread(groups)
+        for correction in self.networks:
+            # The newest learns from taught questions alone, so its gate is open while it does.
+            share = correction.gate(batch.fusion_states[:, -1]).sigmoid()[:, None]
+            share = torch.ones_like(share) if correction.training else share
+            predicted = correction(batch, self.table)
+            groups = groups + share * (predicted.group_scores - correction.distrust * groups)
+            change = correction.slot_scores(predicted, self.table) - correction.distrust * concepts
+            groups, concepts = groups.log_softmax(-1), self.table.log_softmax(concepts + share * change)
+            taught, attention = torch.maximum(taught, share[:, 0]), predicted.grounded.attention
+        return Scores(groups, concepts, attention, taught)  # eq. 8, 12
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for frozen in [*self.networks[:-1], self.evidence] if mode else ():
+            if frozen is not None:
+                frozen.eval()
+        return self
 
     @property
     def slot_bias(self) -> Tensor:
-        return self.recognizer.slot_output.bias
+        return self.networks[-1].recognizer.slot_output.bias
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
-        parts: dict[str, list[nn.Parameter]] = {"all": list(self.parameters()), "groups": [], "recognizer": []}
-        for name, parameter in self.named_parameters():
-            recognises = name.startswith(("recognizer", "yes_no", "anchoring.scales"))
-            parts["recognizer" if recognises else "groups"].append(parameter)
+        """Only the newest networks learn, so that earlier rounds of teaching stay as they were."""
+        parts: dict[str, list[nn.Parameter]] = {"all": [], "groups": [], "recognizer": []}
+        for name, parameter in self.networks[-1].named_parameters():
+            if not name.startswith("gate."):
+                recognises = name.startswith(("recognizer", "yes_no", "anchoring.scales"))
+                for part in ("all", "recognizer" if recognises else "groups"):
+                    parts[part].append(parameter)
         return parts
 
-    def _answer_options(self, rows: Sequence[Row], top_k: int) -> dict[str, Any]:
-        if not self.config.given_group:
-            return {"top_k": top_k}
+    def indices(self, columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
+        has_pairs = "labels" in columns and self.prior is None
+        return super().indices(columns) | (
+            {"true_pairs": self.table.true_pairs(columns["labels"])} if has_pairs else {}
+        )
+
+    def training_columns(self, processor: Any, rows: Sequence[Row]) -> Columns:
+        columns = super().training_columns(processor, rows)
+        return columns if self.prior is None else {**columns, **answering.frozen_columns(observe(self, rows))}
+
+    def run(
+        self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], **more: np.ndarray
+    ) -> VqaOutput:
+        """`forward`, from rows."""
+        if self.prior is not None:
+            return answering.run(self, processor, regions, photo_index, rows, **more)[0]
+        return self(**self.collate(regions, photo_index, processor.encode(rows, self.device) | more))
+
+    def answer(
+        self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int = 1
+    ) -> list[list[Answer]]:
+        if self.prior is not None:
+            return answering.answer(self, processor, regions, photo_index, rows, top_k)
+        choices = {canonical_answer(choice) for row in rows for choice in row.get("choices") or ()}
+        if (new := sorted(choices - self.slots_of.keys())) and self.config.is_anchored:
+            return self._with_new_choices(processor, regions, photo_index, rows, top_k, new)
+        given = {"groups": self._given_groups(rows)} if self.config.given_group else {}
+        return self.ranked(self.run(processor, regions, photo_index, rows, **given), regions, photo_index, rows, top_k)
+
+    def _with_new_choices(
+        self, processor: Any, regions: Regions, index: np.ndarray, rows: Sequence[Row], top_k: int, new: list[str]
+    ) -> list[list[Answer]]:
+        """Rows with the same new choices share a grown model, so that no row's answer depends on another's."""
+        wanted = [sorted({*map(canonical_answer, row.get("choices") or ())}.intersection(new)) for row in rows]
+        results: dict[int, list[Answer]] = {}
+        for names in set(map(tuple, wanted)):
+            places = [at for at, of_row in enumerate(wanted) if tuple(of_row) == names]
+            model = with_choices(self, names) if names else self
+            answers = model.answer(processor, regions, index[places], [rows[at] for at in places], top_k)
+            results |= zip(places, answers, strict=True)
+        return [results[at] for at in range(len(rows))]
+
+    def _given_groups(self, rows: Sequence[Row]) -> np.ndarray:
         if unknown := [row.get("group") for row in rows if row.get("group") not in self.table.group_ids]:
             raise InputError(
                 f"this model needs each row's `group`, one of {', '.join(self.table.group_ids)}; got {unknown[0]!r}"
             )
-        return {"groups": np.array([self.table.group_ids[row["group"]] for row in rows])}
+        return np.array([self.table.group_ids[row["group"]] for row in rows])
 
     def diagnose(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row]
     ) -> list[dict[str, float]]:
         return diagnose(self, processor, regions, photo_index, rows)
-
-    def _anchor(self, tokenizer: Any, words: list[str]) -> None:
-        super()._anchor(tokenizer, words)
-        if self.config.is_anchored:
-            self._fill_anchors(self.anchoring.slot_anchors, {at: slot[1] for at, slot in enumerate(self.slots)})
 
     def with_concepts(self, concepts: Mapping[str, Sequence[str]]) -> Self:
         return with_concepts(self, concepts)

@@ -1,31 +1,22 @@
-"""The Dynamic Concept Recognizer (eq. 10-12) and the paper's flat alternatives.
-
-Each takes (rows, inputs) features and a list of *tasks*, a row and a group each, and returns (tasks, width) hidden
-features for its `slot_output` layer.
-"""
+"""The Dynamic Concept Recognizer (eq. 10-12) and the paper's flat alternatives."""
 
 import torch
 from torch import Tensor, nn
 
 from hf_vqa.models.dag.configuration import DagConfig
+from hf_vqa.models.dag.slots import TILE, SlotTable
+from hf_vqa.models.layers.zero import ZeroEmbedding, ZeroLinear
 
 SHARING_GAIN = 10  # R has few gradients per group, so its logits move this much faster
 
 
-class ZeroLinear(nn.Linear):
-    """Starts from zero, and so adds only what training teaches it: an unseen concept is left to its anchor."""
-
-    def reset_parameters(self) -> None:
-        nn.init.zeros_(self.weight)
-        nn.init.zeros_(self.bias)
-
-
-class ZeroEmbedding(nn.Embedding):
-    def reset_parameters(self) -> None:
-        nn.init.zeros_(self.weight)
-
-
 class DynamicConceptRecognizer(nn.Module):
+    """DAG's section III-B3: a recognizer for each group, mixed from candidates that all the groups share.
+
+    Example:
+        scores = DynamicConceptRecognizer(config, inputs=768, groups=150)(features, groups)
+    """
+
     def __init__(self, config: DagConfig, inputs: int, groups: int) -> None:
         super().__init__()
         self.count = config.candidates if config.recognizer == "shared" else groups
@@ -36,18 +27,36 @@ class DynamicConceptRecognizer(nn.Module):
 
     def sharing_weights(self) -> Tensor:
         """R, (groups, candidates). Each row sums to one."""
+        weight = self.slot_output.weight
         if self.sharing is None:
-            return torch.eye(self.count, device=self.slot_output.weight.device)
+            return torch.eye(self.count, device=weight.device, dtype=weight.dtype)
         return (SHARING_GAIN * self.sharing.weight).softmax(-1)
 
-    def forward(self, features: Tensor, rows: Tensor, groups: Tensor) -> Tensor:
-        candidates = self.dropout(self.candidates(features).tanh()).unflatten(1, (self.count, -1))  # eq. 10
-        hidden = self.sharing_weights().index_select(0, groups)[:, None] @ candidates.index_select(0, rows)  # eq. 11
-        return hidden[:, 0]
+    def _candidates(self, features: Tensor) -> Tensor:
+        return self.dropout(self.candidates(features).tanh()).unflatten(1, (self.count, -1))  # eq. 10
+
+    def forward(self, features: Tensor, groups: Tensor) -> Tensor:
+        """(rows, inputs) and a group for each row to (rows, slots) scores, of which that group's are meant."""
+        hidden = self.sharing_weights().index_select(0, groups)[:, None] @ self._candidates(features)  # eq. 11
+        return self.slot_output(hidden[:, 0])
+
+    def every_group(self, features: Tensor, table: SlotTable) -> Tensor:
+        """(questions, inputs) to (questions, slots): each slot's score from its own group's recognizer."""
+        candidates = self._candidates(features).transpose(0, 1)  # (candidates, questions, size)
+        hidden = self.sharing_weights()[table.tile_groups] @ candidates.flatten(1)  # eq. 11, for each tile
+        weights = self.slot_output.weight.index_select(0, table.tile_slots).unflatten(0, (-1, TILE))
+        scores = torch.bmm(weights, hidden.unflatten(1, candidates.shape[1:]).mT).flatten(
+            0, 1
+        )  # (tiles * TILE, questions)
+        return (scores.index_select(0, table.tile_places).T + self.slot_output.bias).contiguous()
 
 
 class FlatRecognizer(nn.Module):
-    """S-L and M-L: one perceptron over all concepts, told the group by a small embedding."""
+    """The paper's S-L and M-L (eq. 1, 2): one perceptron over all concepts, told the group by a small embedding.
+
+    Example:
+        scores = FlatRecognizer(config, inputs=768, groups=150)(features, groups)
+    """
 
     def __init__(self, config: DagConfig, inputs: int, groups: int) -> None:
         super().__init__()
@@ -56,5 +65,5 @@ class FlatRecognizer(nn.Module):
         self.hidden = nn.Sequential(nn.Linear(inputs + 10, width), nn.Tanh(), nn.Dropout(config.dropout))
         self.slot_output = ZeroLinear(width, len(config.id2label))
 
-    def forward(self, features: Tensor, rows: Tensor, groups: Tensor) -> Tensor:
-        return self.hidden(torch.cat([features[rows], self.group_embedding(groups)], -1))
+    def forward(self, features: Tensor, groups: Tensor) -> Tensor:
+        return self.slot_output(self.hidden(torch.cat([features, self.group_embedding(groups)], -1)))

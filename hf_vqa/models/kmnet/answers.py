@@ -1,14 +1,18 @@
 """From routes to answers, each with its evidence."""
 
 import math
+from collections.abc import Sequence
 from operator import attrgetter
 
+from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.layouts import ASKED_PART, Query
 from hf_vqa.models.base import Answer
 from hf_vqa.models.kmnet.detections import Detections
 from hf_vqa.models.kmnet.routes import Route, Step
 
 NO_ROUTE = -8.0  # the score of "none of these", which keeps a lone weak answer from looking certain
+
+ANSWERS_FOR_CHOICES = 20  # how many are looked through for one that is a choice
 
 
 def ranked_answers(routes: list[Route], top_k: int, detections: Detections) -> list[Answer]:
@@ -71,3 +75,12 @@ def _wording(step: Step, detections: Detections) -> str:
     if detections.config.answers_in_scene_words and step.answer == step.shown and lexicon.is_scene_thing(step.answer):
         return lexicon.things.names[lexicon.things.ids[step.answer]]
     return step.fact[ASKED_PART[step.node.kind]]
+
+
+def among(answers: list[Answer], choices: Sequence[str] | None) -> list[Answer]:
+    """Those of the answers that are choices, spelt as given. KM-net gives no answer that its facts do not support."""
+    if not choices or answers[0]["answer"] is None:
+        return answers
+    spelling = {entity_key(choice): choice for choice in choices}
+    kept = [it | {"answer": spelling[key]} for it in answers if (key := entity_key(it["answer"])) in spelling]
+    return kept or [no_answer(None) | {"layout": answers[0]["layout"], "note": "no fact leads to any of the choices"}]

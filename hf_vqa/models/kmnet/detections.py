@@ -40,8 +40,10 @@ class Detections:
         if config.is_anchored:  # scene graphs leave things out, so what they taught never counts against the anchors
             logits = torch.cat([view.zero_shot, attention.zero_shot(others, view.mask)], 1) - config.novelty_cost
             logits[:, : lexicon.scene_size].clamp_(min=view.presence)
-        self._places = (torch.cat([view.cosines, others], 2) if config.is_anchored else view.maps).cpu().numpy()
-        self._boxes = regions.region_boxes.cpu().numpy()
+        self._places = (
+            (torch.cat([view.cosines, others], 2) if config.is_anchored else view.maps).float().cpu().numpy()
+        )
+        self._boxes = regions.region_boxes.float().cpu().numpy()
         self._mask = view.mask.cpu().numpy()
         self._logits = logits.float().cpu().numpy()  # (photos, things)
         self._scores = functional.logsigmoid(logits.float()).cpu().numpy()
@@ -72,7 +74,9 @@ class Detections:
         if thing:
             scores = self._places[photo, :, thing]
         else:
-            scores = self.attention.cosines(self.view.features[photo], self._anchors([key]))[:, 0].cpu().numpy()
+            scores = (
+                self.attention.cosines(self.view.features[photo], self._anchors([key]))[:, 0].float().cpu().numpy()
+            )
         return self._boxes[photo, np.where(self._mask[photo], scores, IMPOSSIBLE).argmax()].tolist()
 
     def entries(self, questions: np.ndarray, keys: Sequence[str]) -> tuple[Tensor, Tensor]:
@@ -92,4 +96,6 @@ class Detections:
     def _anchors(self, keys: Sequence[str]) -> Tensor:
         if not self.config.is_anchored:
             return self.attention.anchors.new_zeros(len(keys), self.config.feature_size)
-        return self.attention.text_centring(text_anchors(self.config.feature_spec)(keys))
+        return self.attention.text_centring(
+            text_anchors(self.config.feature_spec)(keys, self.attention.anchors.device)
+        )

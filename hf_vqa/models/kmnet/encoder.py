@@ -5,9 +5,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hf_vqa.models.kmnet.configuration import KmNetConfig
+from hf_vqa.models.layers.recurrence import mirrored
+from hf_vqa.models.vocabulary import UNKNOWN_ID
 
 CPU_ROWS = 32  # questions of like length are read together, since padding costs a CPU as much as words do
-_UNKNOWN_WORD = 1
 
 
 class WordEncoder(nn.Module):
@@ -47,16 +48,9 @@ class WordEncoder(nn.Module):
         return torch.cat(parts).index_select(0, order.argsort())
 
     def _read_rows(self, ids: Tensor) -> Tensor:
-        places, lengths = torch.arange(ids.shape[1], device=ids.device), (ids != 0).sum(1, keepdim=True)
-        starts = torch.arange(len(ids), device=ids.device)[:, None] * ids.shape[1]
-        mirror = (starts + torch.where(places < lengths, lengths - 1 - places, places)).flatten()  # padding stays last
-
-        def mirrored(states: Tensor) -> Tensor:
-            return states.flatten(0, 1).index_select(0, mirror).view_as(states)
-
         states = embedded = self.dropout(self.embedding(ids))
         for forwards, backwards in zip(self.forwards, self.backwards, strict=True):
-            states = torch.cat([forwards(states)[0], mirrored(backwards(mirrored(states))[0])], -1)
+            states = torch.cat([forwards(states)[0], mirrored(backwards(mirrored(states, ids != 0))[0], ids != 0)], -1)
         return states + self.shortcut(embedded)
 
     def _noisy(self, ids: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,5 +60,5 @@ class WordEncoder(nn.Module):
         lengths = (ids != 0).sum(1, keepdim=True) + delayed.sum(1, keepdim=True)
         words, width = ids[ids != 0], int(lengths.max())
         noisy = words[torch.randint(len(words), (len(ids), width + 1), device=ids.device)]
-        noisy[rows, places.clamp(max=width)] = ids.masked_fill(hidden, _UNKNOWN_WORD)
+        noisy[rows, places.clamp(max=width)] = ids.masked_fill(hidden, UNKNOWN_ID)
         return noisy[:, :width] * (torch.arange(width, device=ids.device) < lengths), places.clamp(max=width - 1)

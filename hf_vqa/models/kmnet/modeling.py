@@ -9,13 +9,13 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
-from transformers.utils import ModelOutput, cached_file
+from transformers.utils import ModelOutput, cached_file, can_return_tuple
 
 from hf_vqa.data.generator.suitability import is_offensive
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.layouts import KINDS, Query, parse_layout
 from hf_vqa.models.base import Answer, Corpus, VqaModel
-from hf_vqa.models.kmnet.answers import no_answer, ranked_answers
+from hf_vqa.models.kmnet.answers import ANSWERS_FOR_CHOICES, among, no_answer, ranked_answers
 from hf_vqa.models.kmnet.building import Survey, question_tokenizer, survey
 from hf_vqa.models.kmnet.configuration import LISTS, KmNetConfig
 from hf_vqa.models.kmnet.decoding import decode_parses
@@ -32,7 +32,7 @@ from hf_vqa.models.kmnet.scope import calls_for_knowledge
 from hf_vqa.models.kmnet.visual import EntryAttention, View, VisualModule, VisualQueries
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
 from hf_vqa.models.processing import Row, checked_question
-from hf_vqa.models.vocabulary import words_of
+from hf_vqa.models.vocabulary import UNKNOWN_ID, words_of
 from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.text_anchors import has_text_tower, text_anchors
 
@@ -67,6 +67,7 @@ class KmNetModel(VqaModel):
         self.visual = VisualModule(config, self.lexicon)
         self.post_init()
 
+    @can_return_tuple
     def forward(
         self,
         region_features: Tensor,
@@ -74,6 +75,7 @@ class KmNetModel(VqaModel):
         region_mask: Tensor,
         photo_index: Array,
         input_ids: Array,
+        attention_mask: Tensor | None = None,
         characters: Array | None = None,
         labels: Array | None = None,
         referents: Array | None = None,
@@ -83,8 +85,8 @@ class KmNetModel(VqaModel):
     ) -> KmNetOutput:
         """Takes the processor's columns: `characters` to answer, or the columns after it to learn."""
         regions, photo_index = Regions(region_features, region_boxes, region_mask), on_host(photo_index)
-        estimate = self.estimator(input_ids)
-        if characters is not None:
+        estimate = self.estimator(input_ids if attention_mask is None else input_ids * attention_mask.bool())
+        if characters is not None and labels is None:
             rows = [{"question": "".join(map(chr, row[row >= 0]))} for row in on_host(characters)]
             return KmNetOutput(None, estimate.shapes, self._answer(estimate, regions, photo_index, rows, top_k))
         if labels is None or referents is None or visual_steps is None or shown_things is None:
@@ -126,7 +128,10 @@ class KmNetModel(VqaModel):
     ) -> list[list[Answer]]:
         """A row that has a `layout` is answered by that layout."""
         estimate = self.estimator(processor.input_ids([row["question"] for row in rows]))
-        return self._answer(estimate, regions, photo_index, rows, top_k)
+        if not any(row.get("choices") for row in rows):
+            return self._answer(estimate, regions, photo_index, rows, top_k)
+        results = self._answer(estimate, regions, photo_index, rows, max(top_k, ANSWERS_FOR_CHOICES))
+        return [among(answers, row.get("choices"))[:top_k] for answers, row in zip(results, rows, strict=True)]
 
     @torch.no_grad()
     def _answer(
@@ -214,10 +219,8 @@ class KmNetModel(VqaModel):
         found = survey(corpus, config)
         found = found._replace(words=list(dict.fromkeys([*words_of(processor.tokenizer)[2:], *found.words])))
         model, processor = self._sized(config, found, corpus, self.memory)
-        model.estimator.encoder.embedding.weight[:] = self.estimator.encoder.embedding.weight[1]  # as if unknown
-        tensors = model.state_dict()
-        for name, old in self.state_dict().items():
-            tensors[name][: len(old)] = old
+        model.estimator.encoder.embedding.weight[:] = self.estimator.encoder.embedding.weight[UNKNOWN_ID]
+        model.inherit(self, {})
         # New scene things go before the other things, so anchors move.
         old_ids, new_ids = self.lexicon.things.ids, model.lexicon.things.ids
         model.entry_attention.anchors[[new_ids[key] for key in old_ids]] = self.entry_attention.anchors[1:].cpu()

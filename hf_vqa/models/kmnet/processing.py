@@ -9,6 +9,7 @@ from hf_vqa.models.kmnet.grammar import SHAPE_IDS, SLOTS, Node, unchain
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.words import find_mention, split
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
+from hf_vqa.models.vocabulary import UNKNOWN_ID
 
 GoldProgram = list[tuple[Node, dict[str, str]]]  # each query with its triplet's parts, innermost first
 
@@ -33,7 +34,7 @@ class KmNetProcessor(VqaProcessor):
         features: How photos become features.
     """
 
-    padding: ClassVar[dict[str, int | float]] = {
+    padding: ClassVar[dict[str, Any]] = {
         "input_ids": 0,
         "characters": -1,
         "labels": IGNORED,
@@ -53,7 +54,7 @@ class KmNetProcessor(VqaProcessor):
     def to_dict(self) -> dict[str, Any]:
         return {name: value for name, value in super().to_dict().items() if not name.startswith("_")}
 
-    def encode(self, rows: Sequence[Row]) -> dict[str, Any]:
+    def encode(self, rows: Sequence[Row], device: Any = None) -> dict[str, Any]:
         """`input_ids`, and the questions' `characters`, from which entities are copied."""
         questions = [row["question"] for row in rows]
         return {
@@ -86,7 +87,7 @@ class KmNetProcessor(VqaProcessor):
         return self.tokenizer.get_vocab()
 
     def _ids(self, words: list[str]) -> list[int]:
-        return [self._vocabulary.get(word, 1) for word in words] or [1]
+        return [self._vocabulary.get(word, UNKNOWN_ID) for word in words] or [UNKNOWN_ID]
 
     def _labels(self, words: list[str], program: GoldProgram) -> list[int]:
         """In the order that `Estimate.loss` takes."""

@@ -11,7 +11,7 @@ from hf_vqa.knowledge.layouts import KINDS
 from hf_vqa.models.kmnet.configuration import KmNetConfig
 from hf_vqa.models.kmnet.estimator import IMPOSSIBLE
 from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.layers.photos import Centring, PhotoLayout
+from hf_vqa.models.layers.photos import Centring, PhotoGrid, PhotoLayout
 from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.models.layers.transfer import on_device
 from hf_vqa.vision.regions import Regions
@@ -130,7 +130,8 @@ class VisualModule(nn.Module):
         Returns (queries, things) and (queries, relations) log-probabilities.
         """
         device, scale = summary.device, summary.shape[-1] ** -0.5
-        layout = PhotoLayout(photo_index[queries.question], len(view.keys), device)
+        photos = photo_index[queries.question]
+        layout = on_device(PhotoLayout(photos, PhotoGrid.of(photos, len(view.keys))), device)
         hidden = ~layout.per_question(view.mask)[:, None]
         relation = self.relations(on_device(queries.relation, device))
         # The relation stands in for the entity that is asked for, and looks for where that entity is.

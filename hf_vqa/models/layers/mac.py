@@ -33,7 +33,7 @@ class MacCells(nn.Module):
         knowledge = self.knowledge(features)
         keys = layout.per_question(self.read_knowledge(self.dropout(knowledge)))  # (questions, regions, hidden)
         summary = elu(self.question(question.summary))
-        memory = self.first_memory.weight.expand(len(summary), -1)
+        memory = self.first_memory.weight.expand(summary.shape[0], -1)
         for step_question in self.step_questions:
             word_scores = self.control_score(step_question(summary)[:, None] * question.words)[..., 0]
             control = masked_softmax(word_scores, question.mask)[:, None] @ question.words  # (questions, 1, hidden)

@@ -1,26 +1,38 @@
 """Regions stay once per photo, however many questions ask about them."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-
-from hf_vqa.models.layers.transfer import Array, on_device, on_host
 
 
-class PhotoLayout:
-    """Seats each question beside its photo, so that all of a photo's questions meet its regions in one product."""
+class PhotoGrid(NamedTuple):
+    """The questions in a grid with a row for each photo. A short row is filled with question 0."""
 
-    def __init__(self, photo_index: Array, photos: int, device: torch.device) -> None:
-        index = on_host(photo_index)
-        counts = np.bincount(index, minlength=photos)
-        order = np.argsort(index, kind="stable")
-        rank = np.empty_like(order)
-        rank[order] = np.arange(len(index)) - (counts.cumsum() - counts)[index[order]]
-        self.shape = (photos, int(counts.max()))
-        seats = index * self.shape[1] + rank
-        self.is_seated = len(index) == photos * self.shape[1] and bool((seats == np.arange(len(index))).all())
-        self.index, self.seats = on_device(index, device), on_device(seats, device)
+    questions: Tensor  # (photos, the most questions on one)
+    cells: Tensor  # (questions,) each one's place in the flattened grid
+
+    @classmethod
+    def of(cls, photo_index: np.ndarray, photos: int) -> "PhotoGrid":
+        counts = np.bincount(photo_index, minlength=photos)
+        order = np.argsort(photo_index, kind="stable")
+        column = np.empty_like(order)
+        column[order] = np.arange(len(order)) - (counts.cumsum() - counts)[photo_index[order]]
+        questions = np.zeros((photos, counts.max()), np.int64)
+        questions[photo_index, column] = np.arange(len(order))
+        return cls(torch.from_numpy(questions), torch.from_numpy(photo_index * counts.max() + column))
+
+
+class PhotoLayout(NamedTuple):
+    """Ties questions to their photos. With the collator's `grid`, a photo's regions are not copied for each one.
+
+    Example:
+        scores = PhotoLayout(photo_index).matmul(queries, regions.mT)
+    """
+
+    index: Tensor  # type: ignore[assignment]  # (questions,)
+    grid: PhotoGrid | None = None
 
     def per_question(self, of_photos: Tensor) -> Tensor:
         """(photos, ...) to (questions, ...)."""
@@ -28,29 +40,39 @@ class PhotoLayout:
 
     def matmul(self, of_questions: Tensor, of_photos: Tensor) -> Tensor:
         """(questions, ..., inner) times its photo's (photos, inner, outer), giving (questions, ..., outer)."""
-        rows = of_questions
-        if not self.is_seated:
-            rows = rows.new_zeros(self.shape[0] * self.shape[1], *rows.shape[1:]).index_copy(0, self.seats, rows)
-        products = torch.bmm(rows.reshape(self.shape[0], -1, rows.shape[-1]), of_photos).view(*rows.shape[:-1], -1)
-        return products if self.is_seated else products.index_select(0, self.seats)
+        if self.grid is None:
+            rows, matrices = of_questions, self.per_question(of_photos)
+        else:
+            rows, matrices = of_questions.index_select(0, self.grid.questions.flatten()), of_photos
+        products = torch.bmm(rows.reshape(matrices.shape[0], -1, rows.shape[-1]), matrices)
+        products = products.reshape(*rows.shape[:-1], matrices.shape[-1])
+        return products if self.grid is None else products.index_select(0, self.grid.cells)
 
 
 class Centring(nn.Module):
-    """Unit vectors about the training data's mean. Raw embeddings all point much the same way."""
+    """Unit vectors about the training data's mean. Raw embeddings all point much the same way.
 
-    def __init__(self, size: int) -> None:
+    Example:
+        centring = Centring(768)
+        centring.fit(sample)
+        unit_vectors = centring(features)
+    """
+
+    def __init__(self, *shape: int) -> None:
         super().__init__()
-        self.mean = nn.Buffer(torch.zeros(size))
-
-    def fit(self, vectors: Tensor) -> None:
-        self.mean.copy_(functional.normalize(vectors.float(), dim=-1).mean(0))
+        self.mean = nn.Buffer(torch.zeros(shape))
 
     @torch.no_grad()
+    def fit(self, vectors: Tensor) -> None:
+        self.mean.copy_(nn.functional.normalize(vectors.float(), dim=-1).mean(0))
+
     def forward(self, vectors: Tensor, length: float = 1.0) -> Tensor:
         """(..., size) to the same shape, with the given length. Zeros, which stand for nothing, stay zeros."""
-        centred = vectors.to(self.mean.device, torch.float32, non_blocking=True, copy=True)
-        centred.addcmul_(centred.norm(dim=-1, keepdim=True), self.mean, value=-1)
-        return centred.mul_(length / centred.norm(dim=-1, keepdim=True).clamp(min=1e-6)).to(self.mean.dtype)
+        centred = vectors.to(self.mean.device, torch.float32, copy=True)
+        # Two more copies of a batch's regions would cost a CPU a tenth of a step, so only a gradient gets them.
+        subtract, scale = (torch.addcmul, torch.mul) if centred.requires_grad else (Tensor.addcmul_, Tensor.mul_)
+        centred = subtract(centred, centred.norm(dim=-1, keepdim=True), self.mean, value=-1)
+        return scale(centred, length / centred.norm(dim=-1, keepdim=True).clamp(min=1e-6)).to(self.mean.dtype)
 
 
 class SharedDropout(nn.Dropout):

@@ -1,36 +1,51 @@
-"""Encoding a question: a GRU over word embeddings, or a pretrained text model."""
+"""Encoding a question: a recurrent layer over word embeddings, or a pretrained text model."""
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModel
 
 from hf_vqa.models.layers.photos import Centring
-from hf_vqa.models.layers.recurrence import read_packed, read_prefixes
-from hf_vqa.models.layers.transfer import Array, on_device, on_host
+from hf_vqa.models.layers.recurrence import PrefixTree, last_states, mirrored, read_padded, read_tree
+from hf_vqa.models.vocabulary import UNKNOWN_ID
 
 INPUT_LENGTH = 16.0  # unit vectors are stretched to this before a linear layer, so that it learns at the usual rate
 
 
+class QuestionTokens(NamedTuple):
+    """A question encoder's input."""
+
+    ids: Tensor  # (questions, words), padded on the right with 0
+    new_word_anchors: Tensor | None = None  # (new words, anchor) for the ids past the vocabulary's end
+    tree: PrefixTree | None = None  # from the collator, where it saves work
+
+
 class Question(NamedTuple):
+    """A question encoder's output."""
+
     summary: Tensor  # (questions, hidden)
     words: Tensor  # (questions, words, hidden); padding holds any values
     mask: Tensor  # (questions, words)
-    anchors: Tensor | None  # (questions, words, features): the words in the regions' space
+    anchors: Tensor | None  # (questions, words, anchor): the words as the backbone's text tower embeds them
 
 
 class QuestionEncoder(nn.Module):
+    """The GRU of DAG and Bottom-Up, MAC's two-way LSTM, or the `text_encoder` that the config names.
+
+    Example:
+        question = QuestionEncoder(config)(QuestionTokens(input_ids))
+    """
+
     def __init__(self, config: Any, bidirectional: bool = False) -> None:
         super().__init__()
         self.vocab_size = config.vocab_size
         self.dropout = nn.Dropout(config.dropout)
         self.is_anchored = config.is_anchored
         if config.is_anchored:
-            self.centring = Centring(config.feature_size)
-            self.anchors = nn.Buffer(torch.zeros(config.vocab_size, config.feature_size))
+            self.centring = Centring(config.anchor_width)
+            self.anchors = nn.Buffer(torch.zeros(config.vocab_size, config.anchor_width))
         self.pretrained = None
         if config.text_config:
             self.pretrained = AutoModel.from_config(AutoConfig.for_model(**config.text_config), dtype=torch.float32)
@@ -39,34 +54,44 @@ class QuestionEncoder(nn.Module):
             return
         self.embedding = nn.Embedding(config.vocab_size, config.word_size)
         if config.is_anchored:
-            self.projection = nn.Linear(config.feature_size, config.word_size)
-        width = config.hidden_size // (1 + bidirectional)
-        recurrence = nn.LSTM if bidirectional else nn.GRU  # MAC's baseline reads both ways
-        self.recurrence = recurrence(config.word_size, width, batch_first=True, bidirectional=bidirectional)
+            self.projection = nn.Linear(config.anchor_width, config.word_size)
+        kind, width = (nn.LSTM, config.hidden_size // 2) if bidirectional else (nn.GRU, config.hidden_size)
+        self.recurrence: Any = kind(config.word_size, width, batch_first=True)
+        self.backwards: Any = kind(config.word_size, width, batch_first=True) if bidirectional else None
 
-    def forward(self, input_ids: Array, new_word_anchors: Tensor | None = None) -> Question:
-        """`input_ids` is (questions, words), padded with 0. Ids past the vocabulary index `new_word_anchors`."""
-        device, ids = next(self.parameters()).device, on_host(input_ids)
-        distinct, word_at = np.unique(
-            ids, return_inverse=True
-        )  # a batch has few distinct words; each is embedded once
-        is_new = distinct >= self.vocab_size
-        known = on_device(np.where(is_new, 1, distinct), device)
-        places, mask = on_device(word_at.reshape(ids.shape), device), on_device(ids != 0, device)
-        table = anchors = None
-        if self.is_anchored:
-            table = self.anchors[known]
-            if new_word_anchors is not None and is_new.any():
-                table[-is_new.sum() :] = self.centring(new_word_anchors[distinct[is_new] - self.vocab_size])
-            anchors = functional.embedding(places, table)
+    def forward(self, tokens: QuestionTokens) -> Question:
+        mask, tree = tokens.ids != 0, tokens.tree
+        ids = tokens.ids if tree is None else tree.words
+
+        def in_place(of_ids: Tensor) -> Tensor:
+            return of_ids if tree is None else functional.embedding(tree.word_at, of_ids)
+
+        known = ids.masked_fill(ids >= self.vocab_size, UNKNOWN_ID)
+        table = self._anchors(ids, known, tokens.new_word_anchors) if self.is_anchored else None
+        anchors = None if table is None else in_place(table)
         if self.pretrained is not None:
-            words = self.projection(self.pretrained(known[places], mask).last_hidden_state) * mask[..., None]
+            words = self.projection(self.pretrained(tokens.ids, mask).last_hidden_state) * mask[..., None]
             return Question(self.dropout(words.sum(1) / mask.sum(1, keepdim=True)), words, mask, anchors)
         embedded = self.embedding(known)
         if table is not None:
             embedded = embedded + self.projection(table * INPUT_LENGTH)
-        read = read_prefixes if device.type == "cpu" and isinstance(self.recurrence, nn.GRU) else read_packed
-        words, summary = read(self.recurrence, embedded, word_at.reshape(ids.shape), (ids != 0).sum(1))
-        if embedded.shape[-1] == words.shape[-1] and self.is_anchored:
-            words = words + functional.embedding(places, embedded)
+        inputs = in_place(embedded)
+        if tree is not None and self.backwards is None:
+            words = read_tree(self.recurrence, embedded, tree)
+        else:
+            words = read_padded(self.recurrence, inputs)
+        summary = last_states(words, mask)
+        if self.backwards is not None:
+            backwards = read_padded(self.backwards, mirrored(inputs, mask))
+            words = torch.cat([words, mirrored(backwards, mask)], -1)
+            summary = torch.cat([summary, last_states(backwards, mask)], -1)
+        if inputs.shape[-1] == words.shape[-1] and self.is_anchored:
+            words = words + inputs
         return Question(self.dropout(summary), words, mask, anchors)
+
+    def _anchors(self, ids: Tensor, known: Tensor, new_word_anchors: Tensor | None) -> Tensor:
+        anchors = functional.embedding(known, self.anchors)
+        if new_word_anchors is None:
+            return anchors
+        new = functional.embedding((ids - self.vocab_size).clamp(min=0), self.centring(new_word_anchors))
+        return torch.where((ids >= self.vocab_size)[..., None], new, anchors)

@@ -1,60 +1,81 @@
-"""Two ways to run a recurrent layer over questions, with equal results and no work spent on padding.
+"""Running a recurrent layer over questions that are padded on the right."""
 
-Each takes (distinct words, width) embeddings, (questions, words) indices into them and (questions,) lengths. Each
-returns the (questions, words, hidden) states and the (questions, hidden) last ones.
-"""
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence
-
-from hf_vqa.models.layers.transfer import on_device
 
 
-def read_packed(layer: nn.RNNBase, embedded: Tensor, words: np.ndarray, lengths: np.ndarray) -> tuple[Tensor, Tensor]:
-    """The layer's own kernel, which is the quickest on a GPU."""
-    positions = torch.arange(words.size).view(words.shape)
-    order = pack_padded_sequence(positions, torch.from_numpy(lengths), batch_first=True, enforce_sorted=False)
-    inputs = functional.embedding(on_device(words.ravel()[order.data.numpy()], embedded.device), embedded)
-    states, last = layer(PackedSequence(inputs, order.batch_sizes))
-    last = torch.cat([*last[0]], -1) if isinstance(last, tuple) else last[0]  # an LSTM here reads both ways
-    state_at = np.zeros(words.size, np.int64)
-    state_at[order.data.numpy()] = np.arange(len(inputs))
-    question_at = on_device(order.unsorted_indices, embedded.device)  # type: ignore[arg-type]
-    return functional.embedding(on_device(state_at.reshape(words.shape), embedded.device), states.data), last[
-        question_at
-    ]
+class PrefixTree(NamedTuple):
+    """A batch's questions as a tree, in which a shared opening such as "what color is the" appears once."""
+
+    words: Tensor  # (distinct words,) their ids
+    word_at: Tensor  # (questions, words) indices into `words`
+    node_words: Tensor  # (nodes,) indices into `words`, depth after depth
+    parents: list[Tensor]  # for each depth, (nodes of that depth,) indices among those of the depth before
+    node_at: Tensor  # (questions, words)
+
+    @classmethod
+    def of(cls, input_ids: np.ndarray) -> "PrefixTree":
+        words, word_at = np.unique(input_ids, return_inverse=True)
+        word_at, lengths = word_at.reshape(input_ids.shape), (input_ids != 0).sum(1)
+        node_of = np.zeros(len(input_ids), np.int64)  # each question's node at the depth before
+        parents: list[np.ndarray] = []
+        node_words, node_at = [], np.zeros(input_ids.shape, np.int64)
+        for depth in range(lengths.max()):
+            going = lengths > depth
+            nodes, node_of[going] = np.unique(node_of[going] * len(words) + word_at[going, depth], return_inverse=True)
+            node_at[going, depth] = sum(map(len, parents)) + node_of[going]
+            parents.append(nodes // len(words))
+            node_words.append(nodes % len(words))
+        tensors = [torch.from_numpy(array) for array in (words, word_at, np.concatenate(node_words), node_at)]
+        return cls(tensors[0], tensors[1], tensors[2], [torch.from_numpy(array) for array in parents], tensors[3])
 
 
-def read_prefixes(gru: nn.RNNBase, embedded: Tensor, words: np.ndarray, lengths: np.ndarray) -> tuple[Tensor, Tensor]:
-    """Reads a shared opening such as "what color is the" once, and projects each distinct word once.
+def read_padded(layer: nn.GRU | nn.LSTM, inputs: Tensor) -> Tensor:
+    """(questions, words, width) to (questions, words, hidden), by the layer's own kernel."""
+    if not torch.compiler.is_exporting():
+        return layer(inputs)[0]
+    # An export of the kernel is fixed to one number of words, and that of a loop is not.
+    weights = layer.weight_ih_l0, layer.weight_hh_l0, layer.bias_ih_l0, layer.bias_hh_l0
 
-    On a CPU, where arithmetic is the cost, this leaves about a third of it.
-    """
+    def step(at: Tensor, state: Tensor, cell: Tensor, states: Tensor) -> tuple[Tensor, ...]:
+        word = inputs.index_select(1, at)[:, 0]
+        if isinstance(layer, nn.LSTM):
+            state, cell = torch.lstm_cell(word, (state, cell), *weights)
+        else:
+            state, cell = torch.gru_cell(word, state, *weights), cell.clone()
+        return at + 1, state, cell, states.index_copy(1, at, state[:, None])
+
+    state, cell = (inputs.new_zeros(inputs.shape[0], layer.hidden_size) for _ in range(2))
+    start = inputs.new_zeros(1, dtype=torch.long), state, cell, inputs.new_zeros(*inputs.shape[:2], layer.hidden_size)
+    return torch.while_loop(lambda at, *_: at[0] < inputs.shape[1], step, start)[-1]
+
+
+def read_tree(gru: nn.GRU, embedded: Tensor, tree: PrefixTree) -> Tensor:
+    """The same from the (distinct words, width) embeddings. On a CPU, this leaves about a third of the arithmetic."""
     word_weight, weight, word_bias, bias = gru.all_weights[0]
     from_words = functional.linear(embedded, word_weight, word_bias)
-    prefix_of = np.zeros(len(words), np.int64)  # each question's row among the previous position's states
-    parents, word_ids, state_at = [], [], np.zeros(words.shape, np.int64)
-    sizes: list[int] = []
-    for position in range(lengths.max()):
-        going = lengths > position
-        prefixes, prefix_of[going] = np.unique(
-            prefix_of[going] * len(embedded) + words[going, position], return_inverse=True
-        )
-        state_at[going, position] = sum(sizes) + prefix_of[going]
-        parents.append(torch.from_numpy(prefixes // len(embedded)))
-        word_ids.append(prefixes % len(embedded))
-        sizes.append(len(prefixes))
     width, states = gru.hidden_size, [from_words.new_zeros(1, gru.hidden_size)]
     state_weight, state_bias = weight.to(from_words.dtype), bias.to(from_words.dtype)
-    inputs = functional.embedding(torch.from_numpy(np.concatenate(word_ids)), from_words).split(sizes)
-    for from_word, parent in zip(inputs, parents, strict=True):
-        previous = states[-1].index_select(0, parent)
+    inputs = functional.embedding(tree.node_words, from_words).split([len(parents) for parents in tree.parents])
+    for from_word, parents in zip(inputs, tree.parents, strict=True):
+        previous = states[-1].index_select(0, parents)
         word_gates, word_news = from_word.split([2 * width, width], 1)
         state_gates, state_news = functional.linear(previous, state_weight, state_bias).split([2 * width, width], 1)
         reset, update = (word_gates + state_gates).sigmoid().chunk(2, 1)
         states.append(torch.lerp(torch.addcmul(word_news, reset, state_news).tanh(), previous, update))
-    table, last_at = torch.cat(states[1:]), state_at[np.arange(len(words)), lengths - 1]
-    return functional.embedding(torch.from_numpy(state_at), table), table.index_select(0, torch.from_numpy(last_at))
+    return functional.embedding(tree.node_at, torch.cat(states[1:]))
+
+
+def mirrored(states: Tensor, mask: Tensor) -> Tensor:
+    """Each question's (questions, words, width) words in reverse order, with the padding still last."""
+    places, lengths = torch.arange(mask.shape[1], device=mask.device), mask.sum(1, keepdim=True)
+    return states.gather(1, torch.where(mask, lengths - 1 - places, places)[..., None].expand_as(states))
+
+
+def last_states(states: Tensor, mask: Tensor) -> Tensor:
+    """(questions, words, hidden) to (questions, hidden)."""
+    return states[torch.arange(mask.shape[0], device=mask.device), mask.sum(1) - 1]

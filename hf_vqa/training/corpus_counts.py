@@ -22,13 +22,14 @@ QUESTIONS_PER_ANSWER_COUNT = 50_000  # VQA v2's train split then needs nine uses
 TEXT_ONLY_ANSWER_COUNT = 5  # an answer that comes with no photo must be this frequent
 
 
-class Survey(NamedTuple):
+class CorpusCounts(NamedTuple):
+    """The words and answers worth a row of weights, most frequent first."""
+
     words: list[str]
     answers: dict[str, int]  # each with its number of uses
 
 
-def survey(corpus: Corpus, config: ClassifierConfig) -> Survey:
-    """The words and answers worth a row of weights, most frequent first."""
+def count_corpus(corpus: Corpus, config: ClassifierConfig) -> CorpusCounts:
     chunks: Counter[str] = Counter()
     seen: Counter[str] = Counter()
     heard: Counter[str] = Counter()
@@ -41,7 +42,9 @@ def survey(corpus: Corpus, config: ClassifierConfig) -> Survey:
     if not answers:
         raise InputError(f"no answer is given {floor} times or more. Lower min_answer_count.")
     words = [word for word, _ in count_words(chunks).most_common(config.max_words)]
-    return Survey(words, {answer: seen[answer] or 1 for answer in list(dict.fromkeys(answers))[: config.max_answers]})
+    return CorpusCounts(
+        words, {answer: seen[answer] or 1 for answer in list(dict.fromkeys(answers))[: config.max_answers]}
+    )
 
 
 def choose_label_space(answers: Collection[str], config: ClassifierConfig, corpus: Corpus) -> LabelSpace:
@@ -58,6 +61,8 @@ def choose_label_space(answers: Collection[str], config: ClassifierConfig, corpu
 
 
 def choose_word_vectors(choice: str, spec: FeatureSpec) -> str:
+    if choice == "auto" and spec.resolution:  # the fusion encoder has read the words already
+        return "none"
     if choice == "auto":
         return "anchors" if has_text_tower(spec) else "none" if spec.backbone == PIXELS else "minilm"
     if choice == "anchors" and not has_text_tower(spec):

@@ -1,0 +1,82 @@
+"""The questions from which starter-dag learns how far to believe its decoder and its detector.
+
+None is about a photo that the detector learnt from, and none comes from GQA or VRD.
+"""
+
+import random
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+from hf_vqa.data.table import read_questions
+from hf_vqa.knowledge.scene_graphs import SceneGraph, read_scene_graphs
+from hf_vqa.text.inflection import plural, with_article
+
+COCO_PHOTOS, DAQUAR_PHOTOS = 450, 150
+VISIBLE = 0.01  # of the photo's area
+ABOUT = ("What color is the {}?", "What is the {} made of?", "What is next to the {}?", "Is the {} large?")
+
+
+def row(photo: Path, question: str, answer: str | None, **more: object) -> dict:
+    return {"image": photo.name, "photo_root": str(photo.parent), "question": question, "answer": answer} | more
+
+
+def graphs_of(data: Path) -> list[tuple[Path, SceneGraph]]:
+    return [
+        (data / name / "images" / f"{graph.image_id}.jpg", graph)
+        for name in ("coco-large", "coco")
+        for graph in list(read_scene_graphs(data / name / "validation_sceneGraphs.json"))[:COCO_PHOTOS]
+    ]
+
+
+def asked_by_people(data: Path) -> dict[str, list[dict]]:
+    """BLIP was trained on COCO's photos and never saw DAQUAR's, so the two show it at its best and at its worst."""
+    photos = {photo for photo, _ in graphs_of(data)}
+    coco = [
+        it
+        for it in read_questions(data / "coco/questions.csv", None, "validation")
+        if data / "coco" / it["image"] in photos
+    ]
+    daquar = list(read_questions(data / "daquar/questions.csv", None, "train"))
+    chosen = set(random.Random(0).sample(sorted({it["image"] for it in daquar}), DAQUAR_PHOTOS))
+    sets = {"coco": coco, "daquar": [it for it in daquar if it["image"] in chosen]}
+    return {
+        name: [row(data / name / it["image"], it["question"], it["answer"].lower()) for it in rows]
+        for name, rows in sets.items()
+    }
+
+
+def made_from_boxes(data: Path) -> Iterator[dict]:
+    """Questions on counts, existence and sides with their answers, and others with `is_absent` for their premise."""
+    rng, graphs = random.Random(0), graphs_of(data)
+    names = [name for _, graph in graphs for name in sorted({thing.name for thing in graph.objects})]
+    for photo, graph in graphs:
+        boxes = defaultdict(list)
+        for thing in graph.objects:
+            boxes[thing.name].append(thing.box)
+        visible = [
+            name for name, its in boxes.items() if min((x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in its) >= VISIBLE
+        ]
+        if not visible:
+            continue
+        there, absent = rng.choice(visible), rng.choice([name for name in names if name not in boxes])
+        for name in (there, absent):
+            yield row(photo, rng.choice(ABOUT).format(name), None, is_absent=name is absent)
+        counted, sought = rng.choices([there, absent], [3, 1])[0], rng.choice([there, absent])
+        yield row(photo, f"How many {plural(counted)} are there?", str(len(boxes.get(counted, ()))))
+        wording = rng.choice(["Is there {} in the picture?", "Do you see {}?", "Is there {} or {}?"])
+        rival = with_article(rng.choice([name for name in names if name not in boxes]))
+        yield row(photo, wording.format(with_article(sought), rival), "yes" if sought is there else "no")
+        centres = {name: (boxes[name][0][0] + boxes[name][0][2]) / 2 for name in visible if len(boxes[name]) == 1}
+        if centres:
+            yield from sides(photo, centres, rng)
+
+
+def sides(photo: Path, centres: dict[str, float], rng: random.Random) -> Iterator[dict]:
+    name, *others = rng.sample(sorted(centres), min(2, len(centres)))
+    reference = f" of the {others[0]}" if others else ""
+    lead = (centres[others[0]] if others else 0.5) - centres[name]
+    if abs(lead) > 0.05:
+        side, asked = "left" if lead > 0 else "right", rng.choice(["left", "right"])
+        yield row(photo, f"Is the {name} to the left or to the right{reference}?", side)
+        yield row(photo, f"Is the {name} on the {asked}{reference}?", "yes" if asked == side else "no")

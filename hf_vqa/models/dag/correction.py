@@ -1,0 +1,49 @@
+"""What one round of teaching adds to the prior."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from hf_vqa.models.dag.configuration import DagConfig
+from hf_vqa.models.dag.networks import DagNetworks
+from hf_vqa.models.layers.photos import Centring
+from hf_vqa.models.layers.questions import INPUT_LENGTH
+from hf_vqa.models.layers.zero import ZeroEmbedding, ZeroLinear
+
+
+class QuestionGate(nn.Module):
+    """Tells whether a question is of a kind that was taught, from the mean of its words' pretrained embeddings.
+
+    Example:
+        share = QuestionGate(768)(mean_embeddings).sigmoid()
+    """
+
+    def __init__(self, size: int, width: int = 128) -> None:
+        super().__init__()
+        self.centring = Centring(size)
+        self.hidden = nn.Linear(size, width)
+        self.output = ZeroLinear(width, 1)
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        """(questions, size) to (questions,) logits."""
+        return self.output(functional.relu(self.hidden(self.centring(embeddings, INPUT_LENGTH))))[:, 0].float()
+
+
+class Correction(DagNetworks):
+    """DAG's networks with outputs that start at zero, behind a gate that leaves other questions as they were.
+
+    Example:
+        change = correction.slot_scores(correction(batch, table), table) - correction.distrust * prior
+    """
+
+    def __init__(self, config: DagConfig, groups: int) -> None:
+        super().__init__(config, groups)
+        self.group_output = ZeroLinear(self.grounding.fused_size, groups)
+        self.yes_no[-1] = ZeroLinear(config.hidden_size, 2)
+        self.prior_discount = ZeroEmbedding(1, 1)
+        self.gate = QuestionGate(config.feature_size)
+
+    @property
+    def distrust(self) -> Tensor:
+        """The share of the prior that it has learnt to ignore."""
+        return torch.tanh(self.prior_discount.weight[0].float())

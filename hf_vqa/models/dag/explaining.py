@@ -1,0 +1,66 @@
+"""The evidence that goes with an answer: its boxes, or the reason to decline."""
+
+from collections.abc import Sequence
+
+from hf_vqa.models.base import Answer
+from hf_vqa.models.dag.evidence import Evidence
+from hf_vqa.models.dag.looking import Findings, look_for
+from hf_vqa.models.dag.parsing import Kind, Scope
+from hf_vqa.models.dag.probing import Detection
+from hf_vqa.models.dag.voting import NUMBERS
+from hf_vqa.text.normalisation import canonical_answer, lenient_answer
+from hf_vqa.vision.fusion import FusionEncoder, Patches
+
+
+def reason_to_decline(findings: Findings) -> str | None:
+    """A question that counts things or asks if they exist has a true answer even when they do not."""
+    if findings.parse.kind is Kind.UNRELATED:
+        return "this does not read as a question about the photo"
+    if findings.absence > 0.5 and findings.parse.kind not in (Kind.COUNT, Kind.EXISTS):
+        return f'"{findings.least_visible}" was not seen in the photo'
+    return None
+
+
+def add_boxes(
+    evidence: Evidence,
+    encoder: FusionEncoder,
+    photos: Sequence[Patches],
+    findings: Sequence[Findings],
+    results: Sequence[list[Answer]],
+) -> None:
+    """Where the answer is itself a thing, the best one is looked for, and the runners-up go without a box."""
+    named = [at for at, found in enumerate(findings) if found.parse.kind is Kind.OBJECT]
+    phrases = [canonical_answer(results[at][0]["answer"]) for at in named]
+    for at, detection in zip(named, look_for(evidence, encoder, [photos[at] for at in named], phrases), strict=True):
+        _set_boxes(results[at][0], _best_box([detection]))
+    for found, answers in zip(findings, results, strict=True):
+        for answer in answers if found.parse.kind is not Kind.OBJECT else ():
+            _set_boxes(answer, _boxes(found, lenient_answer(answer["answer"])))
+
+
+def _boxes(findings: Findings, answer: str) -> list[list[float]]:
+    parse, detections = findings.parse, findings.detections
+    targets = [detections[target.text] for target in parse.targets if target.text in detections]
+    if parse.scope is Scope.NOT_A_THING or parse.kind is Kind.SCENE:
+        return []
+    if parse.kind is Kind.COUNT:
+        count = NUMBERS.index(answer) if answer in NUMBERS else 0
+        scored = [
+            pair for target in targets for pair in zip(target.scores.tolist(), target.boxes.tolist(), strict=True)
+        ]
+        return [box for _, box in sorted(scored, reverse=True)[:count]] if count <= len(scored) else []
+    if parse.kind is Kind.EXISTS:
+        return _best_box(targets) if answer == "yes" else []
+    chosen = [detection for text, detection in detections.items() if lenient_answer(text) == answer]
+    return _best_box(chosen or ([detections[parse.subject.text]] if parse.subject else []))
+
+
+def _best_box(detections: Sequence[Detection]) -> list[list[float]]:
+    """None unless the thing is more likely there than not."""
+    best = max(detections, key=lambda detection: detection.presence, default=None)
+    return best.boxes[:1].tolist() if best and best.presence > 0 else []
+
+
+def _set_boxes(answer: Answer, boxes: list[list[float]]) -> None:
+    answer["boxes"] = [[round(edge, 4) for edge in box] for box in boxes]
+    answer["box"] = next(iter(answer["boxes"]), None)

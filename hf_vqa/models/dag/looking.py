@@ -1,0 +1,101 @@
+"""Reading a question, and looking in its photo for the things that it names."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import xxhash
+from torch.nn.utils.rnn import pad_sequence
+
+from hf_vqa.models.dag.evidence import Evidence
+from hf_vqa.models.dag.parses import Parse, decode_parses
+from hf_vqa.models.dag.parsing import Kind
+from hf_vqa.models.dag.probing import PROBES_AT_ONCE, Detection, detect
+from hf_vqa.vision.fusion import FusionEncoder, Patches
+from hf_vqa.vision.result_cache import Arrays, cached
+
+MOST_PHRASES = 6  # of a question's premises, and likewise of its targets
+
+
+class Findings(NamedTuple):
+    """What a question names, and what its photo shows of that."""
+
+    parse: Parse
+    detections: dict[str, Detection]  # by the phrase's text
+    absence: float  # the probability that the least visible premise is not there
+    least_visible: str | None
+
+
+def parse_questions(evidence: Evidence, encoder: FusionEncoder, questions: Sequence[str]) -> list[Parse]:
+    distinct = list(dict.fromkeys(questions))
+    encodings = encoder.tokenizer.backend_tokenizer.encode_batch(distinct)
+    ids = pad_sequence([torch.tensor(encoding.ids) for encoding in encodings], batch_first=True).to(encoder.device)
+    outputs = evidence.parser(encoder.word_embeddings[ids], ids != 0)
+    offsets = [encoding.offsets + [(0, 0)] * (ids.shape[1] - len(encoding)) for encoding in encodings]
+    parse_of = dict(zip(distinct, decode_parses(distinct, offsets, outputs), strict=True))
+    return [parse_of[question] for question in questions]
+
+
+def look_for(
+    evidence: Evidence, encoder: FusionEncoder, photos: Sequence[Patches], phrases: Sequence[str]
+) -> list[Detection]:
+    """Each phrase in the photo at the same place. For a stored photo, each detector looks only once."""
+
+    def compute(places: list[int]) -> list[Arrays]:
+        found = detect(evidence.detector, encoder, [photos[at] for at in places], [phrases[at] for at in places])
+        return [{name: np.array(values, np.float32) for name, values in _listed(one).items()} for one in found]
+
+    detector = _digest(evidence.detector) if photos and photos[0].store else ""
+    jobs = [(photo, ("detection", detector, phrase.lower())) for photo, phrase in zip(photos, phrases, strict=True)]
+    return [
+        Detection(float(arrays["presence"]), *(torch.tensor(arrays[name]) for name in Detection._fields[1:]))
+        for arrays in cached(jobs, compute, PROBES_AT_ONCE)
+    ]
+
+
+def _listed(detection: Detection) -> dict[str, object]:
+    return {name: torch.as_tensor(values).tolist() for name, values in detection._asdict().items()}
+
+
+def _digest(module: torch.nn.Module) -> str:
+    digest = xxhash.xxh3_128()
+    for tensor in module.state_dict().values():
+        digest.update(tensor.float().cpu().contiguous().numpy())
+    return digest.hexdigest()
+
+
+def find(
+    evidence: Evidence | None, encoder: FusionEncoder, photos: Sequence[Patches], questions: Sequence[str]
+) -> list[Findings]:
+    """A model with no `evidence` takes every question to be about the whole scene."""
+    if evidence is None:
+        return [Findings(Parse(Kind.SCENE, 1.0), {}, 0.0, None) for _ in questions]
+    parses = parse_questions(evidence, encoder, questions)
+    wanted = [
+        (at, phrase.text)
+        for at, parse in enumerate(parses)
+        for phrase in (*parse.premises[:MOST_PHRASES], *_sought(parse))
+    ]
+    detections: list[dict[str, Detection]] = [{} for _ in parses]
+    found = look_for(evidence, encoder, [photos[at] for at, _ in wanted], [text for _, text in wanted])
+    for (at, text), detection in zip(wanted, found, strict=True):
+        detections[at][text] = detection
+    return [_findings(evidence, *of_question) for of_question in zip(parses, detections, strict=True)]
+
+
+def _sought(parse: Parse) -> Sequence:
+    return parse.targets[:MOST_PHRASES] if parse.kind in (Kind.COUNT, Kind.EXISTS) else ()
+
+
+def premise_clues(parse: Parse, detections: dict[str, Detection]) -> torch.Tensor:
+    """(3, premises): the arguments of `Evidence.absence`."""
+    premises = parse.premises[:MOST_PHRASES]
+    return torch.tensor([[detections[it.text].presence, it.probability, it is parse.subject] for it in premises]).T
+
+
+def _findings(evidence: Evidence, parse: Parse, detections: dict[str, Detection]) -> Findings:
+    if not parse.premises:
+        return Findings(parse, detections, 0.0, None)
+    log_odds, at = evidence.absence(*premise_clues(parse, detections)).max(0)
+    return Findings(parse, detections, float(log_odds.sigmoid()), parse.premises[int(at)].text)

@@ -1,0 +1,104 @@
+"""All the frozen work on a question: BLIP's view of it, and the evidence. Training and answering both start here."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from hf_vqa.models.dag.evidence import Evidence
+from hf_vqa.models.dag.looking import Findings, find
+from hf_vqa.models.dag.parses import Parse
+from hf_vqa.models.dag.voting import Ballot, ballot_of
+from hf_vqa.models.processing import Row
+from hf_vqa.text.normalisation import canonical_answer
+from hf_vqa.vision.decoding import name_tokens, prefix_numbers
+from hf_vqa.vision.fusion import REMEMBERED_PHOTOS, FusionEncoder, fusion_encoder
+from hf_vqa.vision.fusion_outputs import FusionOutputs, PhotoQuestion, fusion_outputs
+
+
+class Observation(NamedTuple):
+    """One question, ready for DAG's networks."""
+
+    outputs: FusionOutputs  # with the likelihoods that the evidence has weighed
+    findings: Findings
+    offered: dict[str, float]  # the log-likelihood of each choice, or else of each alternative, in canonical form
+
+    def columns(self) -> dict[str, Any]:
+        return self.outputs._asdict() | {"absence": [self.findings.absence]}
+
+
+@torch.no_grad()
+def observe(model: Any, rows: Sequence[Row]) -> list[Observation]:
+    """Each row has its photo's `patches`. A few photos go at a time, so that their keys are computed only once."""
+    encoder = fusion_encoder(model.config.feature_spec, model.device)
+    order = sorted(range(len(rows)), key=lambda at: rows[at]["patches"].key)
+    photos = [list(run) for _, run in groupby(order, lambda at: rows[at]["patches"].key)]
+    observations: dict[int, Observation] = {}
+    for start in range(0, len(photos), REMEMBERED_PHOTOS):
+        places = [at for run in photos[start : start + REMEMBERED_PHOTOS] for at in run]
+        observations |= zip(places, _observe(model.evidence, encoder, [rows[at] for at in places]), strict=True)
+    return [observations[at] for at in range(len(rows))]
+
+
+def _observe(evidence: Evidence | None, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Observation]:
+    findings = find(evidence, encoder, [row["patches"] for row in rows], [row["question"] for row in rows])
+    offers = [_offered(row, found.parse) for row, found in zip(rows, findings, strict=True)]
+    questions = [
+        [PhotoQuestion(row["patches"], text, names) for text in wordings(row["question"], found.parse)]
+        for row, found, names in zip(rows, findings, offers, strict=True)
+    ]
+    results = iter(fusion_outputs(encoder, [question for of_row in questions for question in of_row]))
+    observations = []
+    for of_row, found, names in zip(questions, findings, offers, strict=True):
+        outputs = [next(results) for _ in of_row]
+        trees = [dict(zip(one.name_leaves.tolist(), one.name_likelihoods.tolist(), strict=True)) for one in outputs]
+        tree, states = trees[0], np.mean([one.fusion_states for one in outputs], 0, dtype=np.float32)
+        if names:  # it is one of these, whatever else the decoder would say
+            leaves = [name_leaves(encoder, name)[-1] for name in names]
+            likelihoods = torch.tensor([[one[leaf] for leaf in leaves] for one in trees]).mean(0).log_softmax(0)
+            tree = dict(zip(leaves, likelihoods.tolist(), strict=True))
+        if evidence is not None and (ballot := ballot_of(found)):
+            places, likelihoods, votes = ballot_in_tree(encoder, ballot, tree)
+            if len(places) > 1:
+                tree |= zip(places, evidence.weighed(ballot.vote, likelihoods, votes).tolist(), strict=True)
+        arrays = np.fromiter(tree, np.int64), np.fromiter(tree.values(), np.float32)
+        offered = {name: tree[name_leaves(encoder, name)[-1]] for name in names}
+        observations.append(Observation(FusionOutputs(states.astype(np.float16), *arrays), found, offered))
+    return observations
+
+
+def _offered(row: Row, parse: Parse) -> tuple[str, ...]:
+    names = row.get("choices") or [alternative.text for alternative in parse.alternatives]
+    return tuple(sorted(set(map(canonical_answer, names))))
+
+
+def wordings(question: str, parse: Parse) -> list[str]:
+    """With its alternatives in alphabetical order and in the reverse, so that the order asked in cannot matter."""
+    names = sorted((alternative.text for alternative in parse.alternatives), key=canonical_answer)
+    texts = []
+    for ordered in (names, names[::-1]) if names else ([],):
+        text = question
+        for place, name in zip(reversed(parse.alternatives), reversed(ordered), strict=True):
+            text = text[: place.start] + name + text[place.end :]
+        texts.append(text)
+    return texts
+
+
+def ballot_in_tree(
+    encoder: FusionEncoder, ballot: Ballot, tree: dict[int, float]
+) -> tuple[list[int], torch.Tensor, torch.Tensor]:
+    """The leaves that the ballot's answers pass through, with their likelihoods and their votes."""
+    votes: dict[int, float] = {}
+    for answer, score in zip(ballot.answers, ballot.scores.tolist(), strict=True):
+        if leaf := next((leaf for leaf in name_leaves(encoder, answer) if leaf in tree), None):
+            votes.setdefault(leaf, score)
+    return list(votes), torch.tensor([tree[leaf] for leaf in votes]), torch.tensor(list(votes.values()))
+
+
+@lru_cache(4096)
+def name_leaves(encoder: FusionEncoder, name: str) -> list[int]:
+    """The number of each beginning of the name. The last is that of the whole."""
+    return prefix_numbers(name_tokens(encoder, [name])[0])
