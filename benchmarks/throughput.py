@@ -20,9 +20,9 @@ from hf_vqa.hardware import default_device, fast_precision
 from hf_vqa.inference.prediction import predict, question_source
 from hf_vqa.training.accelerators import make_accelerator
 from hf_vqa.training.data import TrainingData
+from hf_vqa.training.fitting import Run
 from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.training.recipe import read_options
-from hf_vqa.training.run import Run
 
 IS_GPU = default_device().type == "cuda"
 STEPS = 16 if IS_GPU else 2  # in a turn

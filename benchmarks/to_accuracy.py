@@ -16,8 +16,8 @@ from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.hardware import default_device, fast_dtype
 from hf_vqa.training.accelerators import make_accelerator
 from hf_vqa.training.data import TrainingData
+from hf_vqa.training.fitting import Run
 from hf_vqa.training.plan import TrainingPlan
-from hf_vqa.training.run import Run
 from hf_vqa.vision.text_anchors import text_anchors
 
 EPOCHS, PATIENCE = 30, 6

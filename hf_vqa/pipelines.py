@@ -94,7 +94,7 @@ class VqaPipeline(Pipeline):
         return [
             {
                 "question": checked_question(row["question"]),
-                "image": _photo(row["image"], images),
+                "image": _photo(row["image"], images or getattr(row, "photo_root", None) or ""),
                 "group": row.get("group"),
                 "choices": checked_choices(row.get("choices")) or choices,
             }

@@ -55,7 +55,7 @@ def fit_gate(gate: QuestionGate, encoder: FusionEncoder, sample: Sequence[str], 
     inside, outside = (torch.stack([*map(encoder.mean_embedding, texts)]).to(device) for texts in (taught, others))
     gate.centring.fit(outside)
     targets, weight = (torch.arange(2 * BATCH, device=device) < BATCH).float(), max(1, rows / GENERAL_QUESTIONS)
-    optimizer = torch.optim.AdamW(gate.parameters(), 3e-3, weight_decay=0.1)
+    optimizer = torch.optim.AdamW(gate.requires_grad_().parameters(), 3e-3, weight_decay=0.1)
     for _ in range(STEPS):
         batch = torch.cat([part[torch.randint(len(part), (BATCH,))] for part in (inside, outside)])
         loss = functional.binary_cross_entropy_with_logits(gate(batch), targets, 1 + (weight - 1) * targets)

@@ -59,7 +59,7 @@ def test_predict_never_replaces_its_input_or_a_folder(name, predict, table, tmp_
 @pytest.mark.parametrize(
     ("text", "messages"),
     [
-        ("image,text\na.png,Why?", ["question"]),
+        ("image,remark\na.png,Why?", ["question"]),
         ("image,question\na.png,\nc.png,Why?", ["2 problems", "row 2", "row 3"]),
     ],
 )

@@ -4,14 +4,13 @@ import json
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import hf_vqa
 from hf_vqa import InputError
+from hf_vqa.inference.photos import GivenPhotos
 from hf_vqa.knowledge.layouts import parse_layout
-from hf_vqa.vision.regions import encode_photos
 from tests import tiny
 
 ROLLING = "Which thing in this image is used for rolling?"
@@ -115,7 +114,8 @@ def test_any_text_gives_an_answer_or_a_message(world, question):
 
 def test_a_given_layout_replaces_the_questions(world):
     model = world.vqa.model
-    regions, _, _ = encode_photos([world.photo("circle")], model.config.feature_spec, torch.device("cpu"))
+    photos = GivenPhotos([{"image": world.photo("circle")}], model.config.feature_spec, model.device)
+    regions = photos.regions(np.array([0]), model.device)
     layouts = ["(Q_ar_K wheel AtLocation)", "(Q_ab_K (Q_rb_K UsedFor rolling) round)", "(Q_ar_K wheel UsedFor)"]
     layouts.append("(Q_ab_I (Q_rb_K UsedFor rolling) (Q_rb_K UsedFor adding))")
     rows = [{"question": ROLLING, "layout": layout} for layout in layouts]

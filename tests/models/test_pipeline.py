@@ -226,6 +226,6 @@ def test_training_on_embeds_only_what_is_new(tiny_model, rows, tmp_path, monkeyp
     table.write_text(f"image,question,answer\n{rows[0]['image']},What color is the zebra?,teal\n")
     assert tiny.run("prepare", "table", table, "--out", tmp_path / "data") == 0
     start, embedded, embed = tiny_model("dag"), [], TextAnchors.__call__
-    monkeypatch.setattr(TextAnchors, "__call__", lambda self, texts: embedded.extend(texts) or embed(self, texts))
+    monkeypatch.setattr(TextAnchors, "__call__", lambda self, texts, _: embedded.extend(texts) or embed(self, texts))
     train(tmp_path / "data", tmp_path / "model", {"epochs": 1}, start=start)
     assert sorted(embedded) == ["teal", "zebra"]

@@ -43,7 +43,8 @@ def taught(few_drawn, tiny_blip, tmp_path_factory):
 
 @pytest.fixture
 def photo(few_drawn):
-    return next(PreparedDataset.open(few_drawn).examples("test"))["image"]
+    row = next(PreparedDataset.open(few_drawn).rows("test"))
+    return row.photo_root / row["image"]
 
 
 @torch.no_grad()
@@ -66,7 +67,9 @@ def test_the_likelihood_of_a_whole_name_is_that_of_transformers_own_blip(exact, 
         for name in names:
             inputs = torch.tensor([[encoder.config.bos_token_id, *name[:-1]]])
             steps = stock.text_decoder(inputs, encoder_hidden_states=states).logits[0].log_softmax(-1)
-            assert tree[prefix_numbers(name)[-1]] == pytest.approx(steps[range(len(name)), name].sum().item(), abs=1e-3)
+            assert tree[prefix_numbers(name)[-1]] == pytest.approx(
+                steps[range(len(name)), name].sum().item(), abs=1e-3
+            )
         assert np.exp(decoded.likelihoods).sum() <= 1.001  # no two leaves overlap
 
 
@@ -95,7 +98,7 @@ def test_it_learns_and_a_second_run_reads_the_cache_alone(taught, few_drawn, tin
 
 
 def test_a_score_depends_on_neither_top_k_nor_the_batch_nor_the_interface(taught, few_drawn, tmp_path):
-    vqa, rows = hf_vqa.pipeline(taught), list(PreparedDataset.open(few_drawn).examples("test"))
+    vqa, rows = hf_vqa.pipeline(taught), list(PreparedDataset.open(few_drawn).rows("test"))
     together = [answers[0] for answers in vqa(rows, top_k=5)]
     assert tiny.run("predict", few_drawn, "--model", taught, "--out", tmp_path / "out.jsonl") == 0
     for others in ([vqa(row, top_k=1)[0] for row in rows], tiny.lines_of(tmp_path / "out.jsonl")):
@@ -138,10 +141,11 @@ def test_an_export_answers_other_questions(taught, photo):
 
 
 def test_a_table_is_refitted_on_all_its_rows_and_reports_before_and_after(taught, few_drawn, tmp_path, capsys):
-    rows = list(PreparedDataset.open(few_drawn).examples("train"))
+    rows = list(PreparedDataset.open(few_drawn).rows("train"))
     table = tmp_path / "rows.jsonl"
     lines = [
-        {"image": row["image"], "question": "Whose is it?", "answer": f"owner {at}"} for at, row in enumerate(rows)
+        {"image": str(row.photo_root / row["image"]), "question": "Whose is it?", "answer": f"owner {at}"}
+        for at, row in enumerate(rows)
     ]
     table.write_text("\n".join(map(json.dumps, {line["image"]: line for line in lines}.values())))
     space = json.loads((taught / "label_space.json").read_text())

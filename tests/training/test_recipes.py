@@ -50,7 +50,7 @@ def scored(capsys, model, data, *arguments):
 def test_every_shipped_recipe_is_valid(path):
     recipe = make_recipe(read_options(path), {})
     MODELS[recipe.model].config_class.from_settings(recipe.settings)
-    assert path.stem in RECIPES or path.stem.startswith("starter-")  # the starters need the real data
+    assert path.stem in RECIPES or path.stem in ("light", "starter-kmnet")  # these need a download
 
 
 @pytest.mark.parametrize(("name", "kind"), RECIPES.items())
@@ -185,5 +185,14 @@ def test_the_manual_describes_every_option_and_setting():
     with pytest.raises(InputError) as refusal:
         MODELS["dag"].config_class.from_settings({"?": 0})
     settings = set(str(refusal.value).partition("It has: ")[2].rstrip(".").split(", "))
-    measured = {"vocab_size", "group_names", "group_sizes", "text_config"}
+    measured = {
+        "vocab_size",
+        "group_names",
+        "group_sizes",
+        "text_config",
+        "anchor_size",
+        "corrections",
+        "name_tokens",
+        "evidence",
+    }
     assert [name for name in {*Recipe.__struct_fields__, *settings} - measured if f"`{name}`" not in manual] == []

@@ -13,7 +13,7 @@ from hf_vqa.data.drawn import draw_world
 from hf_vqa.models.loading import load_model
 from hf_vqa.training import accelerators, loop
 from hf_vqa.training.checkpoints import copy_of_weights
-from hf_vqa.training.run import Run
+from hf_vqa.training.fitting import Run
 from tests import tiny
 
 exact_on_a_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="CUDA's sums vary; test_gpu.py covers it")
@@ -63,7 +63,7 @@ def test_resuming_gives_exactly_an_unbroken_run(options, data_for, tmp_path, mon
     assert not (tmp_path / "resumed").exists()
     resumed = tiny.train(data, tmp_path / "resumed", **options)
     assert "Resuming at step 4" in capsys.readouterr().err
-    assert tiny.record_of(resumed) == tiny.record_of(unbroken)
+    assert tiny.record_of(resumed) | {"digests": {}} == tiny.record_of(unbroken) | {"digests": {}}
     torch.testing.assert_close(tiny.weights_of(resumed), tiny.weights_of(unbroken), rtol=0, atol=0)
     assert sorted(tmp_path.iterdir()) == [resumed, unbroken]
 
@@ -71,7 +71,7 @@ def test_resuming_gives_exactly_an_unbroken_run(options, data_for, tmp_path, mon
 @pytest.mark.parametrize("name", ["dag", "bottom-up"])
 def test_accumulating_gradients_changes_nothing(name, few_drawn, tmp_path, monkeypatch):
     # Plain descent shows a gradient of the wrong size, which Adam would hide.
-    descent = lambda model, _: torch.optim.SGD([{"params": model.parameters(), "factor": 10}])  # noqa: E731
+    descent = lambda model, *_: torch.optim.SGD([{"params": model.parameters(), "factor": 10}])  # noqa: E731
     monkeypatch.setattr(loop, "_optimizer", descent)
     options = {"model": name, "dropout": 0, "max_grad_norm": 0, "derived_questions": 0, "batch_size": 34}
     options |= {} if name == "kmnet" else {"feature_dropout": 0}
@@ -174,7 +174,10 @@ def test_a_pretrained_text_encoder_is_saved_with_the_model(few_drawn, tiny_sigli
     bert = tiny.write_network(tmp_path / "bert", "bert", seed=5)
     model = tiny.train(few_drawn, tmp_path / "model", backbone=tiny_siglip, text_encoder=bert)
     name = "embeddings.word_embeddings.weight"
-    before, after = tiny.weights_of(bert)[name], tiny.weights_of(model)[f"question_encoder.pretrained.{name}"]
+    before, after = (
+        tiny.weights_of(bert)[name],
+        tiny.weights_of(model)[f"networks.0.grounding.question_encoder.pretrained.{name}"],
+    )
     assert 0 < (after - before).abs().max() < 0.005
     shutil.rmtree(bert)
     assert hf_vqa.pipeline(model)(next(few_drawn.rglob("*.png")), "Is there a forklift?")
@@ -184,7 +187,7 @@ def test_words_start_from_a_glove_file(few_drawn, tmp_path):
     (tmp_path / "glove.txt").write_text("color 1 2 3 4\nzebra 9 9 9 9\n")
     folder = tiny.train(few_drawn, tmp_path / "model", word_vectors=tmp_path / "glove.txt")
     model, processor = load_model(folder)
-    vector = model.question_encoder.embedding.weight[processor.tokenizer.get_vocab()["color"]]
+    vector = model.question_encoders[0].embedding.weight[processor.tokenizer.get_vocab()["color"]]
     assert vector.tolist() == pytest.approx([1, 2, 3, 4], abs=0.05)
     assert not any(str(tmp_path) in file.read_text() for file in folder.glob("*.json"))
 

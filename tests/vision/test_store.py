@@ -9,7 +9,7 @@ from PIL import Image
 
 from hf_vqa import InputError
 from hf_vqa.files import digests
-from hf_vqa.vision import extraction
+from hf_vqa.vision import encoding
 from hf_vqa.vision import store as store_module
 from hf_vqa.vision.extraction import PhotoCrop, extract, open_store
 from hf_vqa.vision.spec import FeatureSpec
@@ -63,8 +63,8 @@ def test_a_changed_photo_gets_new_features_and_a_copy_gets_none(settled_after, s
 
 
 def test_a_photo_that_changes_during_the_work_is_not_stored_under_its_old_key(store, tmp_path, monkeypatch):
-    view, real = photo(tmp_path / "photo.bmp", "red"), extraction.photo_pixels
-    monkeypatch.setattr(extraction, "photo_pixels", lambda path, side: real(photo(path, "blue").path, side))
+    view, real = photo(tmp_path / "photo.bmp", "red"), encoding.photo_pixels
+    monkeypatch.setattr(encoding, "photo_pixels", lambda path, *how: real(photo(path, "blue").path, *how))
     with pytest.raises(InputError, match="changed while"):
         extract([view], store)
     assert len(FeatureStore(store.folder)) == 0

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hf_vqa.models.base import Answer
 from hf_vqa.models.dag.evidence import Evidence
-from hf_vqa.models.dag.looking import Findings, look_for
+from hf_vqa.models.dag.looking import QuestionFindings, look_for
 from hf_vqa.models.dag.parsing import Kind, Scope
 from hf_vqa.models.dag.probing import Detection
 from hf_vqa.models.dag.voting import NUMBERS
@@ -12,7 +12,7 @@ from hf_vqa.text.normalisation import canonical_answer, lenient_answer
 from hf_vqa.vision.fusion import FusionEncoder, Patches
 
 
-def reason_to_decline(findings: Findings) -> str | None:
+def reason_to_decline(findings: QuestionFindings) -> str | None:
     """A question that counts things or asks if they exist has a true answer even when they do not."""
     if findings.parse.kind is Kind.UNRELATED:
         return "this does not read as a question about the photo"
@@ -25,7 +25,7 @@ def add_boxes(
     evidence: Evidence,
     encoder: FusionEncoder,
     photos: Sequence[Patches],
-    findings: Sequence[Findings],
+    findings: Sequence[QuestionFindings],
     results: Sequence[list[Answer]],
 ) -> None:
     """Where the answer is itself a thing, the best one is looked for, and the runners-up go without a box."""
@@ -38,7 +38,7 @@ def add_boxes(
             _set_boxes(answer, _boxes(found, lenient_answer(answer["answer"])))
 
 
-def _boxes(findings: Findings, answer: str) -> list[list[float]]:
+def _boxes(findings: QuestionFindings, answer: str) -> list[list[float]]:
     parse, detections = findings.parse, findings.detections
     targets = [detections[target.text] for target in parse.targets if target.text in detections]
     if parse.scope is Scope.NOT_A_THING or parse.kind is Kind.SCENE:

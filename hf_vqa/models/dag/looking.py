@@ -18,7 +18,7 @@ from hf_vqa.vision.result_cache import Arrays, cached
 MOST_PHRASES = 6  # of a question's premises, and likewise of its targets
 
 
-class Findings(NamedTuple):
+class QuestionFindings(NamedTuple):
     """What a question names, and what its photo shows of that."""
 
     parse: Parse
@@ -67,10 +67,10 @@ def _digest(module: torch.nn.Module) -> str:
 
 def find(
     evidence: Evidence | None, encoder: FusionEncoder, photos: Sequence[Patches], questions: Sequence[str]
-) -> list[Findings]:
+) -> list[QuestionFindings]:
     """A model with no `evidence` takes every question to be about the whole scene."""
     if evidence is None:
-        return [Findings(Parse(Kind.SCENE, 1.0), {}, 0.0, None) for _ in questions]
+        return [QuestionFindings(Parse(Kind.SCENE, 1.0), {}, 0.0, None) for _ in questions]
     parses = parse_questions(evidence, encoder, questions)
     wanted = [
         (at, phrase.text)
@@ -94,8 +94,8 @@ def premise_clues(parse: Parse, detections: dict[str, Detection]) -> torch.Tenso
     return torch.tensor([[detections[it.text].presence, it.probability, it is parse.subject] for it in premises]).T
 
 
-def _findings(evidence: Evidence, parse: Parse, detections: dict[str, Detection]) -> Findings:
+def _findings(evidence: Evidence, parse: Parse, detections: dict[str, Detection]) -> QuestionFindings:
     if not parse.premises:
-        return Findings(parse, detections, 0.0, None)
+        return QuestionFindings(parse, detections, 0.0, None)
     log_odds, at = evidence.absence(*premise_clues(parse, detections)).max(0)
-    return Findings(parse, detections, float(log_odds.sigmoid()), parse.premises[int(at)].text)
+    return QuestionFindings(parse, detections, float(log_odds.sigmoid()), parse.premises[int(at)].text)

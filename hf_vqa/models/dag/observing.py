@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from hf_vqa.models.dag.evidence import Evidence
-from hf_vqa.models.dag.looking import Findings, find
+from hf_vqa.models.dag.looking import QuestionFindings, find
 from hf_vqa.models.dag.parses import Parse
 from hf_vqa.models.dag.voting import Ballot, ballot_of
 from hf_vqa.models.processing import Row
@@ -23,7 +23,7 @@ class Observation(NamedTuple):
     """One question, ready for DAG's networks."""
 
     outputs: FusionOutputs  # with the likelihoods that the evidence has weighed
-    findings: Findings
+    findings: QuestionFindings
     offered: dict[str, float]  # the log-likelihood of each choice, or else of each alternative, in canonical form
 
     def columns(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from hf_vqa.models.dag.detection import CANDIDATES
 from hf_vqa.models.dag.evidence import Vote
-from hf_vqa.models.dag.looking import Findings
+from hf_vqa.models.dag.looking import QuestionFindings
 from hf_vqa.models.dag.parsing import Kind, Scope, Side
 from hf_vqa.models.dag.probing import Detection
 
@@ -26,7 +26,7 @@ class Ballot(NamedTuple):
     scores: Tensor  # (answers,)
 
 
-def ballot_of(findings: Findings) -> Ballot | None:
+def ballot_of(findings: QuestionFindings) -> Ballot | None:
     parse = findings.parse
     if parse.kind is Kind.SIDE:
         return _side(findings)
@@ -50,7 +50,7 @@ def ballot_of(findings: Findings) -> Ballot | None:
     return Ballot(Vote.PRESENT if is_plain else Vote.POSSIBLE, YES_NO, torch.stack([yes, no if is_plain else 0 * no]))
 
 
-def _side(findings: Findings) -> Ballot | None:
+def _side(findings: QuestionFindings) -> Ballot | None:
     parse = findings.parse
     subject, reference = (it and findings.detections.get(it.text) for it in (parse.subject, parse.reference))
     if not subject or parse.side is None or (parse.reference and not reference):
