@@ -12,6 +12,8 @@ from hf_vqa.models.base import Answer
 from hf_vqa.vision.photos import Photo, load_photo
 
 COLOURS = ("#1d4ed8", "#c2410c", "#047857", "#7e22ce")  # white text is legible on each
+CERTAINTY_COLOURS = {"sure": COLOURS[0], "doubtful": "#b45309", "declined": "#4b5563"}
+EVEN_ODDS = 0.5
 
 # Escaping is always on: questions, answers and facts are anyone's text.
 templates = Environment(
@@ -21,7 +23,25 @@ templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-templates.globals["colours"] = COLOURS
+
+
+def certainty(answer: Answer) -> str:
+    """One of `CERTAINTY_COLOURS`. An answer is doubtful if it is more likely wrong than right, or was forced."""
+    if answer["answer"] is None:
+        return "declined"
+    return "doubtful" if answer["score"] < EVEN_ODDS or answer.get("note") else "sure"
+
+
+def caveat(answer: Answer) -> str:
+    """Why the answer should not be taken on trust, or "" for a sure one."""
+    if answer.get("note") or certainty(answer) == "sure":
+        return answer.get("note") or ""
+    if answer["answer"] is None:
+        return "The best guess is below the threshold."
+    return f"The model is only {answer['score']:.0%} sure."
+
+
+templates.globals |= {"colours": COLOURS, "certainty": certainty, "caveat": caveat}
 
 
 class Mark(NamedTuple):
@@ -33,6 +53,7 @@ class Mark(NamedTuple):
     top: float
     width: float
     height: float
+    is_dashed: bool = False
 
     @classmethod
     def around(cls, box: Sequence[float], label: str, colour: str, size: tuple[int, int] = (1, 1)) -> "Mark":
@@ -41,11 +62,10 @@ class Mark(NamedTuple):
 
 
 def answer_marks(answer: Answer, size: tuple[int, int] = (1, 1)) -> list[Mark]:
-    """The box of each reasoning step, or else the attended region. `size` is the photo's, in the boxes' unit."""
+    """The box of each reasoning step, or else the answer's own. `size` is the photo's, in the boxes' unit."""
     steps = answer.get("steps")
     if not steps:
-        label = answer["answer"] or answer.get("best_guess", "")
-        return [Mark.around(answer["box"], label, COLOURS[0], size)] if answer.get("box") else []
+        return _instance_marks(answer, size)
     numbers: dict[tuple[float, ...], list[int]] = {}  # steps often share a box
     for number, step in enumerate(steps, 1):
         if step["box"]:
@@ -55,6 +75,19 @@ def answer_marks(answer: Answer, size: tuple[int, int] = (1, 1)) -> list[Mark]:
         for box, shared in numbers.items()
     ]
     return sorted(marks, key=lambda mark: -mark.width * mark.height)  # a small box is drawn over a large one
+
+
+def _instance_marks(answer: Answer, size: tuple[int, int]) -> list[Mark]:
+    """A count's instances are numbered. Otherwise the main box bears the answer, and is drawn last."""
+    text, main, boxes = answer["answer"] or answer.get("best_guess", ""), answer.get("box"), answer.get("boxes") or []
+    level = certainty(answer)
+    if text == str(len(boxes)):
+        labelled = [(box, str(number)) for number, box in enumerate(sorted(boxes), 1)]
+    else:
+        labelled = [(box, "") for box in boxes if box != main]
+        labelled += [(main, text if level == "sure" else f"{text}?")] if main else []
+    marks = (Mark.around(box, label, CERTAINTY_COLOURS[level], size) for box, label in labelled)
+    return [mark._replace(is_dashed=level != "sure") for mark in marks]
 
 
 def reduced_photo(photo: Photo, side: int) -> tuple[Image.Image, tuple[int, int]]:

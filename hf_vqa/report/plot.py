@@ -13,7 +13,7 @@ from matplotlib.patheffects import withStroke
 from hf_vqa.files.outputs import OutputFile
 from hf_vqa.models.base import Answer
 from hf_vqa.report.charts import GREY, chart_style, clipped
-from hf_vqa.report.evidence import COLOURS, Mark, answer_marks, reduced_photo
+from hf_vqa.report.evidence import CERTAINTY_COLOURS, COLOURS, Mark, answer_marks, caveat, certainty, reduced_photo
 from hf_vqa.vision.photos import Photo
 
 # Lengths are in points.
@@ -57,15 +57,20 @@ def plot_answer(
 def _paragraphs(question: str, answers: list[Answer]) -> Iterator[TextLine]:
     best = answers[0]
     yield TextLine(question, 13)
-    yield TextLine(best["answer"] or "No answer", 20, COLOURS[0], "bold")
-    if best["answer"] is None:
-        yield TextLine(best.get("note") or "The best guess is below the threshold.", 10, GREY)
+    colour = CERTAINTY_COLOURS[level := certainty(best)]
+    if level == "sure":
+        yield TextLine(best["answer"], 20, colour, "bold")
+    else:
+        yield TextLine(f"Doubtful: {best['answer']}" if level == "doubtful" else "No answer", 14, colour)
+        yield TextLine(caveat(best), 10, colour)
+    if level == "declined" and best.get("best_guess"):
+        yield TextLine(f"Best guess: {best['best_guess']}", 10, colour)
     if best.get("group"):
         yield TextLine(f"Concept group: {best['group']}", 10, GREY)
     yield TextLine()
     for answer in answers[:SHOWN_ANSWERS]:
-        if text := answer["answer"] or answer.get("best_guess"):
-            yield TextLine(text, 11, score=answer["score"])
+        if answer["answer"]:
+            yield TextLine(answer["answer"], 11, score=answer["score"])
     for number, step in enumerate(best.get("steps", ())):
         yield TextLine()
         yield TextLine(f"Step {number + 1}: {step['answer']}", 11, COLOURS[number % len(COLOURS)], "bold")
@@ -96,8 +101,10 @@ def _draw_mark(axes: Axes, mark: Mark, width: float, height: float, is_low: bool
     """Labels take turns at the top and the bottom, since boxes often share a corner."""
     left, top, halo = mark.left * width, mark.top * height, [withStroke(linewidth=4, foreground="white")]
     outline = Rectangle((left, top), mark.width * width, mark.height * height, fill=False, path_effects=halo)
-    outline.set(edgecolor=mark.colour, linewidth=2)
+    outline.set(edgecolor=mark.colour, linewidth=2, linestyle="--" if mark.is_dashed else "-")
     axes.add_patch(outline)
+    if not mark.label:
+        return
     axes.text(
         left + 3,
         top + mark.height * height - 3 if is_low else top + 3,

@@ -91,7 +91,7 @@ def test_the_map_writes_names_as_they_are():
 
 def test_steps_that_share_a_box_share_a_mark():
     steps = [{"box": [0, 10, 50, 20]}, {"box": None}, {"box": [0, 10, 50, 20]}]
-    assert answer_marks({"steps": steps}, (100, 20)) == [("1, 3", COLOURS[0], 0, 0.5, 0.5, 0.5)]
+    assert answer_marks({"steps": steps}, (100, 20)) == [("1, 3", COLOURS[0], 0, 0.5, 0.5, 0.5, False)]
 
 
 def test_the_plot_draws_the_box_where_the_answer_puts_it(tmp_path):
