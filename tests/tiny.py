@@ -9,7 +9,7 @@ import pytest
 from hf_vqa.cli.main import main
 
 ROOT = Path(__file__).resolve().parents[1]
-MODEL_NAMES = ["dag", "kmnet", "bottom-up", "mac", "question-only"]
+MODEL_NAMES = ["dag", "kmnet", "bottom-up", "mac", "san", "mfh", "film", "question-only"]
 QUICK = {"backbone": "pixels", "epochs": 1, "batch_size": 32, "hidden_size": 16, "word_size": 8, "precision": "fp32"}
 LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 

@@ -3,7 +3,7 @@
 from transformers import AutoConfig, AutoModel, AutoModelForVisualQuestionAnswering, AutoProcessor
 
 from hf_vqa.models.base import VqaModel
-from hf_vqa.models.baselines import BottomUpModel, MacModel, QuestionOnlyModel
+from hf_vqa.models.baselines import BottomUpModel, FilmModel, MacModel, MfhModel, QuestionOnlyModel, SanModel
 from hf_vqa.models.classifier import ClassifierProcessor
 from hf_vqa.models.dag import DagConfig, DagModel
 from hf_vqa.models.kmnet import KmNetConfig, KmNetModel, KmNetProcessor
@@ -14,11 +14,14 @@ __all__ = [
     "ClassifierProcessor",
     "DagConfig",
     "DagModel",
+    "FilmModel",
     "KmNetConfig",
     "KmNetModel",
     "KmNetProcessor",
     "MacModel",
+    "MfhModel",
     "QuestionOnlyModel",
+    "SanModel",
 ]
 
 _PROCESSORS = {
@@ -26,6 +29,9 @@ _PROCESSORS = {
     KmNetModel: KmNetProcessor,
     BottomUpModel: ClassifierProcessor,
     MacModel: ClassifierProcessor,
+    SanModel: ClassifierProcessor,
+    MfhModel: ClassifierProcessor,
+    FilmModel: ClassifierProcessor,
     QuestionOnlyModel: ClassifierProcessor,
 }
 MODELS: dict[str, type[VqaModel]] = {model.config_class.model_type: model for model in _PROCESSORS}
