@@ -96,7 +96,9 @@ def shortened(arguments):
 def examples_of(page):
     """Each Python block, and each command, with its arguments. Files that the page shows are written on the way."""
     for language, text in blocks_of(page):
-        if language in ("python", "py"):
+        if language == "python" and (module := re.match(r"# (\w+\.py)\n", text)):
+            Path(module[1]).write_text(text)
+        elif language in ("python", "py"):
             yield text, None
         elif language == "csv" and text.startswith("subject"):
             Path("facts.csv").write_text(text)

@@ -162,6 +162,9 @@ def summary_lines(result: dict[str, Any]) -> Iterator[str]:
             yield score_line(name.replace("_", " "), result[name])
     if "triplets" in result:
         yield from (score_line(f"triplet {name}", result["triplets"][name]) for name in ("precision", "recall", "f1"))
+    if "learnt_photos" in result:
+        learnt, scored = result["learnt_photos"], result["scored_photos"]
+        yield f"The model learnt from {learnt:,} of these {scored:,} photos{', which flatters it' * bool(learnt)}."
     for name, parts in result.items():
         if name.startswith("by_") or name == "diagnosis":
             yield f"\n{name.replace('_', ' ')}"

@@ -8,7 +8,9 @@ from hf_vqa.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", help="dag (the default), kmnet, bottom-up, mac, san, mfh, film or question-only")
+    parser.add_argument(
+        "--model", help="dag (the default), kmnet, bottom-up, mac, san, mfh, film, question-only, or your module:Class"
+    )
     parser.add_argument(
         "--data", required=True, nargs="+", action="extend", metavar="DATA", help="tables, datasets or their Hub ids"
     )

@@ -12,6 +12,7 @@ from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError
 from hf_vqa.inference.answering import answer_rows, over_batches
 from hf_vqa.inference.features import PHOTO_COLUMNS, StoredPhotos, located_rows, store_for
+from hf_vqa.inference.learnt_photos import learnt_digests, photo_digests
 from hf_vqa.models.base import Answer, VqaModel
 from hf_vqa.models.processing import Row
 from hf_vqa.scoring.summary import Summary
@@ -36,6 +37,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The figures of `Summary`, in percent, with every question answered.
 
+    `learnt_photos` counts those of the `scored_photos` that the model was trained on, if it keeps that record.
     `observe` sees each row with its answer and its score.
     """
     if any(row["answer"] is None for row in dataset.rows(split, ["answer"])):
@@ -53,6 +55,9 @@ def evaluate(
         if observe:
             observe(row, best, score)
     result = {"data": dataset.name, "split": split, **summary.result()}
+    if learnt := learnt_digests(model.config):
+        scored = photo_digests(photos, located_rows(dataset, split, PHOTO_COLUMNS))
+        result |= {"learnt_photos": len(scored & learnt), "scored_photos": len(scored)}
     if declined[0]:
         share, cost = (100 * total / result["count"] for total in declined)
         result |= {"would_decline": share, "accuracy_when_declining": result["accuracy"] - cost}

@@ -34,7 +34,7 @@ Answer = dict[str, Any]  # "answer", "score" and the evidence; every "box" is x1
 _SHIM_SOURCE = '''"""Lets transformers load this model with trust_remote_code=True. Its code is in hf_vqa."""
 
 try:
-    from {package} import {config}, {model}, {processor}
+    {imports}
     from hf_vqa.pipelines import VqaPipeline
 except ImportError as error:
     raise ImportError("This model needs the hf_vqa package, installed from its source repository.") from error
@@ -52,6 +52,7 @@ class VqaConfig(PreTrainedConfig):
         feature_size: Width of a region's features.
         features: How the features are made: the fields of a `FeatureSpec`.
         calibration: Slope and intercept that turn the best answer's log-odds into calibrated ones.
+        learnt_photos: Short digests of the photos that it was trained on, joined; None if that was not recorded.
     """
 
     class_names: ClassVar[tuple[str, str]]  # of the model and its processor, which this config's package exports
@@ -61,6 +62,7 @@ class VqaConfig(PreTrainedConfig):
     feature_size: int = 768
     features: dict | None = None
     calibration: list | None = None
+    learnt_photos: str | None = None
 
     @classmethod
     def from_dict(cls, config_dict: dict[str, Any], **kwargs: Any) -> Any:
@@ -86,18 +88,22 @@ class VqaConfig(PreTrainedConfig):
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
         """Does nothing. Loading through the shim calls this, and the next save would then copy our source files."""
 
+    def shim_imports(self) -> list[str]:
+        """The lines of a saved model's shim that give it this class, the model's and the processor's."""
+        package = type(self).__module__.rpartition(".")[0]
+        return [f"from {package} import {', '.join([type(self).__name__, *self.class_names])}"]
+
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
         model, processor = self.class_names
-        config, package = type(self).__name__, type(self).__module__.rpartition(".")[0]
         self.auto_map = {
-            "AutoConfig": f"{SHIM}.{config}",
+            "AutoConfig": f"{SHIM}.{type(self).__name__}",
             "AutoModel": f"{SHIM}.{model}",
             "AutoModelForVisualQuestionAnswering": f"{SHIM}.{model}",
             "AutoProcessor": f"{SHIM}.{processor}",
         }
         self.custom_pipelines = {TASK: {"impl": f"{SHIM}.VqaPipeline", "pt": ["AutoModel"]}}
         Path(save_directory).mkdir(parents=True, exist_ok=True)
-        shim = _SHIM_SOURCE.format(package=package, config=config, model=model, processor=processor)
+        shim = _SHIM_SOURCE.format(imports="\n    ".join(self.shim_imports()))
         Path(save_directory, f"{SHIM}.py").write_text(shim, encoding="utf-8")
         super().save_pretrained(save_directory, **kwargs)
 

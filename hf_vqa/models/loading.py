@@ -6,12 +6,13 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoProcessor
+from transformers import AutoConfig, AutoModel, AutoProcessor
 from transformers.utils import cached_file
 
 from hf_vqa.errors import InputError
 from hf_vqa.models import MODELS
 from hf_vqa.models.base import VqaModel
+from hf_vqa.models.own import OWN
 from hf_vqa.pretrained import loading
 from hf_vqa.starters import STARTERS, starter_folder
 
@@ -28,18 +29,18 @@ def load_model(name: str | Path, **hub_options: Any) -> tuple[VqaModel, Any]:
     with loading(str(name) if Path(source).is_dir() else f"{name} (a Hub id, since there is no such folder)"):
         description = json.loads(Path(cached_file(source, "config.json", **hub_options)).read_text(encoding="utf-8"))
         kind = description.get("model_type") if isinstance(description, dict) else None
-        if kind not in MODELS:
+        if kind not in (*MODELS, OWN):
             raise InputError(f"{name}: is not an hf_vqa model; its type is {kind!r}")
         options = {"trust_remote_code": False, **hub_options}
         config = AutoConfig.from_pretrained(source, **options)
         try:
-            model, report = MODELS[kind].from_pretrained(
+            model, report = AutoModel.from_pretrained(
                 source,
                 config=config,
                 dtype=torch.float32,
                 use_safetensors=True,
                 output_loading_info=True,
-                **hub_options,
+                **options,
             )
         except (SafetensorError, RuntimeError) as error:
             raise InputError(f"{name}: its weights are damaged or do not fit its config.json ({error})") from None

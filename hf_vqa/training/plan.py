@@ -16,6 +16,7 @@ from hf_vqa.files.hashing import file_digest
 from hf_vqa.models import MODELS
 from hf_vqa.models.loading import load_model
 from hf_vqa.models.migration import in_first_order
+from hf_vqa.models.own import own_model, source_files
 from hf_vqa.training.recipe import LATER_OPTIONS, NOTHING, Recipe, make_recipe
 from hf_vqa.vision.spec import DEFAULT_BACKBONE, FUSION_BACKBONE, FeatureSpec
 from hf_vqa.vision.store import MANIFEST, FeatureStore
@@ -44,9 +45,10 @@ class TrainingPlan:
         self.start = start or self._default_start(options)
         self.earlier = load_model(self.start) if self.start else None
         kind = options.get("model") or (self.earlier[0].config.model_type if self.earlier else "dag")
-        if not isinstance(kind, str) or kind not in MODELS:
-            raise InputError(f"there is no model {kind!r}. The models are {', '.join(MODELS)}.")
-        self.model_class = MODELS[kind]
+        if not isinstance(kind, str) or not (kind in MODELS or ":" in kind):
+            raise InputError(f"there is no model {kind!r}. The models are {', '.join(MODELS)}, or your module:Class.")
+        self.model_class = MODELS.get(kind) or own_model(kind)
+        kind = self.model_class.config_class.model_type
         self.recipe = make_recipe({**options, "model": kind}, self.model_class.training_defaults)
         self._check_settings()
         self.spec = self._feature_spec()
@@ -126,7 +128,7 @@ class TrainingPlan:
             options | {"refit": True} if self.refits else options,
             [dataset.fingerprint for dataset in self.datasets],
             self.spec.folder_name,
-            [file_digest(path) for path in named_files],
+            [file_digest(path) for path in (*named_files, *source_files(self.model_class))],
             [xxhash.xxh3_64_hexdigest(tensor.numpy().tobytes()) for tensor in weights] or None,
         )
 

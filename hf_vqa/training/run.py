@@ -9,6 +9,7 @@ from typing import Any
 from hf_vqa.data.opening import open_datasets
 from hf_vqa.errors import InputError
 from hf_vqa.files.columns import Columns
+from hf_vqa.inference.learnt_photos import record_photos
 from hf_vqa.pretrained import quietly
 from hf_vqa.training.accelerators import describe_hardware, make_accelerator
 from hf_vqa.training.card import describe_plan, model_card
@@ -62,6 +63,7 @@ def train(
             figures = run.measure()
             if refits := plan.refits and figures["validation"] is not None:
                 run.refit(history, folder.second_checkpoint, fingerprint)
+        record_photos(run.model.config, questions.photos, questions.labelled_rows(with_validation=refits))
         record = describe_plan(plan, run.recipe) | {
             "fingerprint": fingerprint,
             "hardware": describe_hardware(accelerator),
