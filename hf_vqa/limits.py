@@ -8,3 +8,4 @@ MAX_LAYOUT_DEPTH = 8
 MAX_UPLOAD_BYTES = 30 * 2**20
 MAX_DEMO_EDITS = 100  # facts, and likewise concepts, that one visitor of the demo may add
 MAX_DEMO_QUEUE = 32
+MAX_DEMO_BATCH = 64  # questions in one call of the demo's API

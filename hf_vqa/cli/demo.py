@@ -1,11 +1,17 @@
 """`hf-vqa demo`: the Gradio app on loopback, or as a Space."""
 
 import argparse
+import logging
+import socket
 from importlib.util import find_spec
+from ipaddress import ip_address
 from pathlib import Path
 
 from hf_vqa.errors import InputError
 from hf_vqa.starters import STARTERS
+
+logger = logging.getLogger(__name__)
+LOOPBACK = "127.0.0.1"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,6 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--facts", type=Path, action="append", default=[], metavar="FILE", help="more facts for KM-net"
+    )
+    parser.add_argument(
+        "--host", default=LOOPBACK, metavar="ADDRESS", help="where to listen (default: this computer alone)"
     )
     parser.add_argument("--port", type=int, metavar="N", help="(default: the first free one from 7860)")
     parser.add_argument("--publish", metavar="USER/SPACE", help="upload the app as a private Space, and stop")
@@ -32,15 +41,25 @@ def _serve(models: list[str], options: argparse.Namespace) -> None:
     if not (find_spec("gradio") and find_spec("skimage")):
         raise InputError('the demo needs more packages. In the source folder, run: pip install ".[demo]"')
 
+    host = options.host.strip("[]")
+    if not _is_loopback(host):
+        logger.warning("Anyone who can reach %s can use the demo, since it has no login.", host)
+
     from hf_vqa.demo.answering import Answerer
     from hf_vqa.demo.app import build_app, launch
 
     app = build_app(Answerer(models, options.facts))
-    _, address, _ = launch(
-        app, server_name="127.0.0.1", server_port=options.port, prevent_thread_lock=True, quiet=True
-    )
+    name = f"[{host}]" if ":" in host else host
+    _, address, _ = launch(app, server_name=name, server_port=options.port, prevent_thread_lock=True, quiet=True)
     print(f"The demo is at {address} until you press Ctrl-C.", flush=True)
     app.block_thread()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return all(ip_address(address[0]).is_loopback for *_, address in socket.getaddrinfo(host, None))
+    except (OSError, UnicodeError):
+        raise InputError(f"--host {host!r} is not an address, such as {LOOPBACK} or 0.0.0.0") from None
 
 
 def _publish(models: list[str], options: argparse.Namespace) -> None:

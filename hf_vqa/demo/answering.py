@@ -1,15 +1,16 @@
 """Answering for many visitors. A visitor's edits arrive with each question, so the server keeps none of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from hf_vqa.concepts.label_space import YES_NO_GROUP
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.limits import MAX_DEMO_EDITS, MAX_QUESTION_CHARACTERS
+from hf_vqa.limits import MAX_DEMO_BATCH, MAX_DEMO_EDITS, MAX_QUESTION_CHARACTERS
 from hf_vqa.models.base import Answer
-from hf_vqa.models.processing import checked_question
+from hf_vqa.models.processing import paired
 from hf_vqa.pipelines import VqaPipeline, load_pipeline
 
 AUTOMATIC = "automatic"
@@ -40,21 +41,39 @@ class Answerer:
         self._edited = lru_cache(EDITED_COPIES)(self._edit)
 
     def __call__(
-        self, photo: str | None, question: str | None, model: str, facts: Any, concepts: Any
+        self, photo: str | None, question: str | None, model: str, facts: Any, concepts: Any, **options: Any
     ) -> tuple[str, list[Answer]]:
         """The name of the model that answered, and the pipeline's list. `facts` and `concepts` are lists of rows."""
-        if not photo:
+        return self.batch([photo] if photo else [], [question or ""], model, facts, concepts, **options)[0]
+
+    def batch(
+        self, photos: list[str], questions: Any, model: str, facts: Any, concepts: Any, **options: Any
+    ) -> list[tuple[str, list[Answer]]]:
+        """Photos and questions are paired as the pipeline pairs them, and `options` are the pipeline's."""
+        if not photos:
             raise InputError("choose a photo first")
-        question = checked_question(question or "")
-        facts, concepts = edits("facts", facts, FACT_COLUMNS), edits("concepts", concepts, CONCEPT_COLUMNS)
+        photos, questions = paired(photos, questions)
+        if not 0 < len(questions) <= MAX_DEMO_BATCH:
+            raise InputError(f"a batch has from 1 to {MAX_DEMO_BATCH} questions, and this one has {len(questions):,}")
+        facts, concepts = checked_facts(facts), self.checked_concepts(concepts)
+        names = [self._suitable(question, facts) if model == AUTOMATIC else model for question in questions]
+        answered = {}
+        for name in set(names):
+            rows = [
+                {"image": photo, "question": question}
+                for photo, question, chosen in zip(photos, questions, names, strict=True)
+                if chosen == name
+            ]
+            vqa = self._edited(name, facts if name in self.with_knowledge else concepts)
+            with _without_paths(photos):
+                answered[name] = iter(vqa(rows, **options))
+        return [(name, next(answered[name])) for name in names]
+
+    def checked_concepts(self, rows: Any) -> Edits:
+        concepts = _edits("concepts", rows, CONCEPT_COLUMNS)
         if unknown := [group for group, _ in concepts if group not in self.groups]:
             raise InputError(f"there is no group {unknown[0]!r} to add a concept to")
-        name = self._suitable(question, facts) if model == AUTOMATIC else model
-        vqa = self._edited(name, facts if name in self.with_knowledge else concepts)
-        try:
-            return name, vqa(photo, question)
-        except InputError as error:
-            raise InputError(str(error).replace(f"{photo}:", "the file").replace(photo, "the file")) from None
+        return concepts
 
     def _suitable(self, question: str, facts: Edits) -> str:
         """A KM-net when the question calls for facts that it has, as `hf-vqa ask` chooses."""
@@ -76,7 +95,24 @@ class Answerer:
         return vqa.with_concepts(concepts) if concepts else vqa
 
 
-def edits(what: str, rows: Any, columns: Sequence[str]) -> Edits:
+def checked_facts(rows: Any) -> Edits:
+    return _edits("facts", rows, FACT_COLUMNS)
+
+
+@contextmanager
+def _without_paths(photos: list[str]) -> Iterator[None]:
+    """A visitor is told of a file by its place in the request, and never by the server's path."""
+    try:
+        yield
+    except InputError as error:
+        message = str(error)
+        for number, photo in enumerate(photos, 1):
+            name = f"file {number}" if len(set(photos)) > 1 else "the file"
+            message = message.replace(f"{photo}:", name).replace(photo, name)
+        raise InputError(message) from None
+
+
+def _edits(what: str, rows: Any, columns: Sequence[str]) -> Edits:
     """A table's rows as trimmed text, less the empty ones."""
     rows = rows or []
     if not isinstance(rows, list) or not all(isinstance(row, list) for row in rows) or len(rows) > MAX_DEMO_EDITS:

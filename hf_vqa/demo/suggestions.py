@@ -1,8 +1,10 @@
 """Things to ask: examples on the public-domain photos that scikit-image carries, and follow-up questions."""
 
+from collections.abc import Callable
 from importlib.resources import files
 
 from hf_vqa.models.base import Answer
+from hf_vqa.report.evidence import certainty
 
 FOLLOW_UPS = 3
 _EXAMPLES = [  # photo, question, whether it needs facts
@@ -25,9 +27,10 @@ def examples(can_see: bool, has_facts: bool) -> list[list[str]]:
     ]
 
 
-def follow_ups(question: str, best: Answer, can_see: bool) -> list[str]:
-    """Up to three, about the thing that KM-net found if there is one."""
+def follow_ups(question: str, best: Answer, ask: Callable[[list[str]], list[Answer]]) -> list[str]:
+    """Up to three that the model is sure of on this photo. `ask` gives its best answer to each of some questions."""
     things = [fact[0] for fact in best.get("facts", ())]
-    about_thing = [template.format(things[0]) for template in _ABOUT_A_THING] if things else []
-    suggested = about_thing + (_ABOUT_THE_PHOTO if can_see else [])
-    return [text for text in suggested if text.lower() != question.strip().lower()][:FOLLOW_UPS]
+    candidates = [template.format(things[0]) for template in _ABOUT_A_THING] if things else _ABOUT_THE_PHOTO
+    candidates = [text for text in candidates if text.lower() != question.strip().lower()]
+    answered = zip(candidates, ask(candidates), strict=True)
+    return [text for text, answer in answered if certainty(answer) == "sure"][:FOLLOW_UPS]

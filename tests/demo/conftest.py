@@ -1,9 +1,15 @@
+import shutil
+
 import pytest
 from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 
 from hf_vqa.demo.answering import Answerer
 from hf_vqa.demo.app import build_app, launch
 from tests import tiny
+
+LOOPBACK_ONLY = ["--no-proxy-server", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+PATIENCE = 90_000  # milliseconds
 
 
 @pytest.fixture(scope="package")
@@ -32,3 +38,34 @@ def photo(tmp_path):
     exif[274] = 6
     Image.new("CMYK", (60, 40), "red").save(tmp_path / "photo.jpg", exif=exif)
     return tmp_path / "photo.jpg"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Real Chromium. Playwright runs an event loop in this thread, so it is kept no longer than a module needs it."""
+    chromium = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if not chromium:
+        pytest.skip("needs Chromium")
+    expect.set_options(timeout=PATIENCE)
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", *LOOPBACK_ONLY])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an address as a new visitor. A fault in the page's script fails the test."""
+    pages, faults = [], []
+
+    def opened(address, width=1200, height=900, **options):
+        pages.append(page := browser.new_page(viewport={"width": width, "height": height}, **options))
+        page.set_default_timeout(PATIENCE)
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.goto(address)
+        return page
+
+    yield opened
+    for page in pages:
+        page.close()
+    assert not [fault for fault in faults if "vqa" in fault or "review.js" in fault]
