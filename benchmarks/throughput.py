@@ -17,7 +17,8 @@ from hf_vqa.cli.main import main
 from hf_vqa.concepts.building import build_label_space
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.hardware import default_device, fast_precision
-from hf_vqa.inference.prediction import predict, question_source
+from hf_vqa.inference.prediction import predict
+from hf_vqa.inference.sources import question_source
 from hf_vqa.training.accelerators import make_accelerator
 from hf_vqa.training.data import TrainingData
 from hf_vqa.training.fitting import Run

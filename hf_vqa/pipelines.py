@@ -1,6 +1,6 @@
 """The visual question answering pipeline, which transformers no longer has."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from copy import copy
 from io import BytesIO
 from itertools import islice
@@ -14,12 +14,13 @@ from PIL import Image
 from transformers import Pipeline
 
 from hf_vqa.errors import InputError
+from hf_vqa.files.columns import Columns
 from hf_vqa.hardware import default_device
 from hf_vqa.inference.answering import answer_rows
 from hf_vqa.inference.photos import GivenPhotos
 from hf_vqa.models.base import Answer
 from hf_vqa.models.loading import load_model
-from hf_vqa.models.processing import TASK, Row, checked_choices, checked_question, is_column, paired
+from hf_vqa.models.processing import TASK, Row, checked_choices, checked_question, is_column, items_of, paired
 from hf_vqa.vision.photos import Photo
 
 BATCH_SIZE = 64
@@ -53,21 +54,19 @@ class VqaPipeline(Pipeline):
             For one question, its answers, best first. For many, a list of those; for a stream, a stream. Boxes are
             x1, y1, x2, y2 in pixels of the upright photo.
         """
+        is_stream = False
         if question is not None:
             is_single = not is_column(image) and not is_column(question)
-            rows: Any = [
-                {"image": photo, "question": text} for photo, text in zip(*paired(image, question), strict=True)
-            ]
+            pairs = zip(*paired(image, question), strict=True)
+            rows: Iterator[Row] = ({"image": photo, "question": text} for photo, text in pairs)
         elif isinstance(image, Mapping):
-            is_single, rows = True, [image]
-        elif isinstance(image, Iterable) and not isinstance(image, str):
-            is_single, rows = False, image
-        elif is_column(image):  # a torch `Dataset` has a length and items, and need not end an iteration
-            is_single, rows = False, [image[at] for at in range(len(image))]
+            is_single, rows = True, iter([image])
+        elif is_column(image) or (isinstance(image, Iterable) and not isinstance(image, str)):
+            is_single, is_stream, rows = False, not isinstance(image, Sized), items_of(image)
         else:
             raise InputError("give an image and a question, or rows that hold both")
-        results = self._answer(iter(rows), _count("batch_size", batch_size or self._batch_size or BATCH_SIZE), options)
-        return next(results) if is_single else list(results) if isinstance(rows, Sized) else results
+        results = self._answer(rows, _count("batch_size", batch_size or self._batch_size or BATCH_SIZE), options)
+        return next(results) if is_single else results if is_stream else list(results)
 
     def _answer(self, rows: Iterator[Row], batch_size: int, options: dict[str, Any]) -> Iterator[list[Answer]]:
         before, during, _ = self._sanitize_parameters(**options)
@@ -108,6 +107,34 @@ class VqaPipeline(Pipeline):
 
     def postprocess(self, outputs: Answered) -> list[list[Answer]]:
         return [_in_pixels(answers, size) for answers, size in outputs]
+
+    def write_sheet(
+        self,
+        source: Any,
+        out: str | Path,
+        *,
+        questions: Path | Sequence[str | Row] | None = None,
+        split: str | None = None,
+        columns: Columns | None = None,
+        skip_bad_photos: bool = False,
+        overwrite: bool = False,
+        **options: Any,
+    ) -> int:
+        """As `hf-vqa predict`, and also for a `Dataset`. Returns the number of answers.
+
+        `questions` are for a folder of photos: texts, or dicts with "question" and "choices". `options` are a call's.
+        """
+        from hf_vqa.inference.prediction import predict, predictions_file
+        from hf_vqa.inference.sources import question_source
+
+        before, during, _ = self._sanitize_parameters(**options)
+        settings = self._preprocess_params | self._forward_params | before | during
+        predictions_file(out := Path(out).expanduser(), overwrite)
+        if isinstance(source, str | Path) and Path(source).expanduser().resolve() == out.resolve():
+            raise InputError(f"{out}: is the input. Name another file.")
+        reading: dict[str, Any] = {"columns": columns, "questions": questions, "skip_bad_photos": skip_bad_photos}
+        asked = question_source(source, split, settings.pop("images", None), **reading)
+        return predict(self.model, self.processor, asked, out, overwrite=overwrite, **settings)
 
     def with_concepts(self, concepts: Mapping[str, list[str]]) -> Self:
         """A pipeline that can also give these answers, by group, with no training. This one is unchanged."""

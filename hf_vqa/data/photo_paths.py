@@ -57,7 +57,7 @@ class PhotoFinder:
         return path, fault and f"the photo {cell!r:.200} {fault}"
 
     def _unpack(self, content: bytes) -> tuple[str, str | None]:
-        if fault := _header_fault(BytesIO(content)):
+        if fault := header_fault(BytesIO(content)):
             return "", fault
         ending = str(open_picture(BytesIO(content)).format).lower()
         path = (self._unpack_into or cache_folder() / "photos") / f"{xxhash.xxh3_128_hexdigest(content)}.{ending}"
@@ -75,7 +75,7 @@ class PhotoFinder:
                 path = self._locate(cell.strip('"').replace("\\", "/").removeprefix("file://"))
                 self._results[cell] = (
                     os.path.normpath(path),
-                    _header_fault(path) if path.stat().st_size else "is an empty file",
+                    header_fault(path) if path.stat().st_size else "is an empty file",
                 )
             except InputError as error:
                 self._results[cell] = "", str(error)
@@ -137,10 +137,10 @@ def _base64_photo(cell: str) -> bytes | None:
         content = base64.b64decode((match[1] or match[2] or "") + "==")
     except ValueError:
         return None
-    return content if match[1] or not _header_fault(BytesIO(content)) else None
+    return content if match[1] or not header_fault(BytesIO(content)) else None
 
 
-def _header_fault(file: Path | BytesIO) -> str | None:
+def header_fault(file: Path | BytesIO) -> str | None:
     too_large = f"has more than the limit of {MAX_PIXELS:,} pixels"
     try:
         with warnings.catch_warnings(action="ignore"), open_picture(file) as image:

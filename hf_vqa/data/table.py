@@ -4,10 +4,14 @@ import logging
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import Any
+from weakref import finalize
+
+import msgspec
 
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.photo_paths import PhotoFinder
@@ -149,30 +153,73 @@ def _is_not_offered(row: Row) -> bool:
     return bool(row["choices"] and row["answer"]) and canonical_answer(row["answer"]) not in offered
 
 
-def read_questions(
-    path: str | Path, images: str | Path | None = None, split: str | None = None, columns: Columns | None = None
-) -> Iterator[Row]:
-    """All the table's rows in order, checked or not. All faults are raised together, before the first row is given.
+class _SkippingFinder(PhotoFinder):
+    """Gives a bad photo an empty path and no fault, and counts it once."""
 
-    `image` is relative to `images`, which defaults to the table's folder; a photo outside it has an absolute path.
+    def __init__(self, folder: Path, skipped: Problems) -> None:
+        super().__init__(folder)
+        self._skipped, self._seen = skipped, set[int]()
+
+    def find(self, cell: Any) -> tuple[str, None]:
+        path, fault = super().find(cell)
+        if fault and (identity := hash(repr(cell))) not in self._seen:
+            self._seen.add(identity)
+            self._skipped.add(fault)
+        return "" if fault else path, None
+
+
+class TableRows:
+    """A table's checked rows, which wait on disk and can be gone through again, one pass at a time.
+
+    Example: `len(read_questions("questions.csv"))`.
+    """
+
+    def __init__(self, rows: Iterable[Row]) -> None:
+        self._spool, self._count = TemporaryFile(), 0  # noqa: SIM115 (closed with this)
+        finalize(self, self._spool.close)
+        for row in rows:
+            self._spool.write(msgspec.json.encode(row) + b"\n")
+            self._count += 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[Row]:
+        self._spool.seek(0)
+        for line in self._spool:
+            yield msgspec.json.decode(line)
+
+
+def read_questions(
+    path: str | Path,
+    images: str | Path | None = None,
+    split: str | None = None,
+    columns: Columns | None = None,
+    skipped: Problems | None = None,
+) -> TableRows:
+    """All the table's rows in order, checked or not. All faults are raised together.
+
+    `image` is relative to `photo_root`: `images`, or else the table's folder. A photo outside it has an absolute path.
+    With `skipped`, bad photos are counted there, and their rows are left out.
     """
     if not Path(path).exists():
         raise InputError(f"{path}: no such file")
-    table = QuestionTable(Path(path), PhotoFinder(Path(images or Path(path).parent)), columns)
-    problems = Problems(path)
-
-    def rows(quiet: bool) -> Iterator[Row]:
-        return (row for row in table.rows(problems, quiet=quiet) if not split or row["split"] == split_name(split))
+    folder = Path(images or Path(path).parent)
+    photos, problems = _SkippingFinder(folder, skipped) if skipped else PhotoFinder(folder), Problems(path)
 
     def located(row: Row) -> Row:
-        image = row["image"].removeprefix(os.path.join(table.photos.folder, "")).replace(os.sep, "/")  # noqa: PTH118
-        is_unpacked = row["image"] in table.photos.unpacked
-        return row | {"image": image, "image_id": Path(image).name if is_unpacked else image}
+        image = row["image"].removeprefix(os.path.join(photos.folder, "")).replace(os.sep, "/")  # noqa: PTH118
+        image_id = Path(image).name if row["image"] in photos.unpacked else image
+        return row | {"image": image, "image_id": image_id, "photo_root": str(photos.folder)}
 
-    count = sum(1 for _ in rows(quiet=False))
+    every = QuestionTable(Path(path), photos, columns).rows(problems)
+    rows = TableRows(
+        located(row) for row in every if row["image"] and (not split or row["split"] == split_name(split))
+    )
     problems.raise_if_any()
-    if not count:
+    if not rows:
+        (skipped or problems).raise_if_any()
         raise InputError(
             f"{path}: has no rows in split {split}" if split else f"{path}: has a header and no questions"
         )
-    return map(located, rows(quiet=True))
+    return rows

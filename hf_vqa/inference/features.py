@@ -42,11 +42,20 @@ def store_for(spec: FeatureSpec, folder: str | Path | None) -> FeatureStore:
 class StoredPhotos(PhotoSource):
     """The rows' photos in a feature store, which gains those that it lacks. It is None for a model that never looks.
 
+    With `skipped`, photos that cannot be read are counted there, and are no error.
+
     Example:
         photos = StoredPhotos(open_store(spec), located_rows(dataset, "test"), all_need_photos=True)
     """
 
-    def __init__(self, store: FeatureStore | None, rows: Iterable[Row], *, all_need_photos: bool) -> None:
+    def __init__(
+        self,
+        store: FeatureStore | None,
+        rows: Iterable[Row],
+        *,
+        all_need_photos: bool,
+        skipped: Problems | None = None,
+    ) -> None:
         super().__init__()
         self.store = store
         self.spec, self.folder = (None, None) if store is None else (store.spec, store.folder)
@@ -71,7 +80,10 @@ class StoredPhotos(PhotoSource):
                     problems.add(f"{store.folder} has no features for image {image_id}")
             problems.raise_if_any("Import the files that hold them: hf-vqa extract --import FILE --out STORE")
         elif store is not None:
-            self.keys = extract([PhotoCrop(Path(root, image), box) for root, image, box in self._numbers], store)
+            crops = [PhotoCrop(Path(root, image), box) for root, image, box in self._numbers]
+            keys = dict(zip(self._numbers, extract(crops, store, skipped), strict=True))
+            good = [identity for identity, key in keys.items() if key in store]
+            self._numbers, self.keys = {one: at for at, one in enumerate(good)}, [keys[one] for one in good]
 
     def _identity(self, row: Row) -> Any:
         if self._by_id:
@@ -83,6 +95,13 @@ class StoredPhotos(PhotoSource):
 
     def number(self, row: Row) -> int:
         return self._numbers.get(self._identity(row), NO_PHOTO)
+
+    def key(self, row: Row) -> str | None:
+        """Changes with the photo's content."""
+        return None if (number := self.number(row)) == NO_PHOTO else self.keys[number]
+
+    def is_skipped(self, row: Row) -> bool:
+        return self.store is not None and self.number(row) == NO_PHOTO
 
     def has_photo(self, row: Row) -> bool:
         return self.store is None or self._identity(row) is not None

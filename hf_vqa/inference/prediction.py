@@ -1,53 +1,60 @@
-"""Answering every row of a table or a dataset, into JSON Lines or a submission."""
+"""Answering a folder, a table or a dataset, into a sheet or a submission."""
 
+import logging
+import os
+import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import msgspec
-from tqdm import tqdm
-
-from hf_vqa.data.prepared import PreparedDataset
-from hf_vqa.data.table import read_questions
 from hf_vqa.errors import InputError
 from hf_vqa.files.outputs import OutputFile
+from hf_vqa.files.pictures import PHOTO_ENDINGS
+from hf_vqa.files.sheet_writing import GRID_ENDINGS, MAX_WORKBOOK_ROWS, write_records
+from hf_vqa.files.sheets import SHEET_COLUMNS
+from hf_vqa.files.workbooks import WORKBOOKS
 from hf_vqa.hardware import processes
-from hf_vqa.inference.answering import answer_rows
-from hf_vqa.inference.evaluation import photos_for
-from hf_vqa.inference.features import PHOTO_COLUMNS, located_rows
-from hf_vqa.models.base import VqaModel
-from hf_vqa.models.processing import Row
+from hf_vqa.inference.resuming import KeptAnswers, answer_source
+from hf_vqa.inference.sources import QuestionSource
+from hf_vqa.models.base import Answer, VqaModel
+from hf_vqa.models.processing import Row, checked_choices
 from hf_vqa.scoring.official_files import expected_ids
 from hf_vqa.scoring.submissions import check_ids, write_submission
 
-Rows = Callable[[], Iterator[Row]]
-_SIGNATURE = (  # of JSON Lines and of the two submissions, spaced as they are written here
-    rb'^(?:{"question_id":.*,"answer":.*,"score":|'
+logger = logging.getLogger(__name__)
+
+Answered = Iterator[tuple[Row, list[Answer]]]
+_FURTHER_COLUMNS = ("facts", "runners_up", "question_id", "split")  # in a grid, where the records have them
+_OTHER_FORMATS = {".parquet", ".gz", *WORKBOOKS, *PHOTO_ENDINGS} - {".xlsx"}
+_SIGNATURE = (  # of the JSON Lines for a table or dataset and of the two submissions, spaced as they are written here
+    rb'^(?:{"question_id":.*,"answer":.*,"score":|{"image":.*,"question_id":.*,"score":|'
     rb'\[\r?\n{"question_id": \d+, "answer": |\[\r?\n{"questionId": .*"prediction": )'
 )
 
 
-def predictions_file(out: Path, overwrite: bool = False) -> OutputFile:
-    return OutputFile(out, "predictions", overwrite, _SIGNATURE)
+def predictions_file(out: Path, overwrite: bool = False, submission: str | None = None) -> OutputFile:
+    """Refuses a name or an existing file that will not do."""
+    if out.suffix.lower() in _OTHER_FORMATS or (submission and out.suffix.lower() in GRID_ENDINGS):
+        raise InputError(f"{out}: name a {'.json' if submission else '.csv, .xlsx or .jsonl'} file")
+    output = OutputFile(out, "predictions", overwrite, None if _is_reviewed(out) else _SIGNATURE)
+    output.check()
+    return output
 
 
-def question_source(source: str, split: str | None, images: Path | None) -> Rows:
-    """A table's rows, or those of a dataset's split. The function returned starts a fresh stream."""
-    if Path(source).is_file() or (Path(source).suffix and not Path(source).exists()):
-        root = str((images or Path(source).parent).resolve())
-        return lambda: (row | {"photo_root": root} for row in read_questions(source, images, split))
-    dataset = PreparedDataset.open(source, images)
-    if split is None and len(dataset.splits) > 1 and "test" not in dataset.splits:
-        raise InputError(f"{source}: choose one of its splits with --split: {', '.join(dataset.splits)}")
-    chosen = split or ("test" if "test" in dataset.splits else dataset.splits[0])
-    return lambda: located_rows(dataset, chosen, [*PHOTO_COLUMNS, "question", "group", "choices"])
+def _is_reviewed(out: Path) -> bool:
+    if not out.is_file():
+        return False
+    with out.open("rb") as lines:
+        return any(map(re.compile(rb'"checked":\s*+(?!null)').search, lines))
 
 
 def predict(
     model: VqaModel,
     processor: Any,
-    rows: Rows,
+    source: QuestionSource,
     out: Path,
     *,
     features: Path | None = None,
@@ -59,33 +66,66 @@ def predict(
     questions: Path | None = None,
     overwrite: bool = False,
 ) -> int:
-    """Writes one record for each row, in order, and returns their number. `out` appears only when it is complete."""
-    if questions and not submission:
-        raise InputError("--questions needs --submission")
-    output = predictions_file(out, overwrite)
-    output.check()
+    """Writes one record for each row, in order, and returns their number. `out` appears only when it is complete.
+
+    `questions` is the official file that a `submission` must cover.
+    """
+    output = predictions_file(out, overwrite, submission)
     if submission:
-        ids = (row["question_id"] for row in rows())
+        ids = (row["question_id"] for rows in source.parts() for row in rows())
         check_ids(out, submission, ids, expected_ids(questions, submission) if questions else None)
-    photos = photos_for(model, rows(), features)
-    asked = ({**row, "choices": row.get("choices") or choices} for row in rows()) if choices else rows()
-    answered = answer_rows(
-        model, processor, asked, photos, top_k, threshold=threshold, force_answer=force_answer or bool(submission)
-    )
+    if out.suffix.lower() == ".xlsx" and source.count > MAX_WORKBOOK_ROWS:
+        raise InputError(f"{out}: {source.count:,} answers are more than a workbook holds. Name a .csv file.")
+    kept = KeptAnswers(out, model, processor)
+    options = {"top_k": top_k, "threshold": float(threshold), "force_answer": force_answer or bool(submission)}
+    answered = answer_source(model, processor, source, kept, features, checked_choices(choices), **options)
     if not processes().is_main_process:
         deque(answered, maxlen=0)
         return 0
-    results = tqdm(answered, "Answering", unit="question", delay=2)
     if submission:
         output.make_way()
-        pairs = ((row["question_id"], answers[0]["answer"]) for row, answers in results)
-        count = write_submission(out, submission, pairs)
+        count = write_submission(
+            out, submission, ((row["question_id"], best["answer"]) for row, (best, *_) in answered)
+        )
         output.remember(out)
-        return count
-    count, encode = 0, msgspec.json.Encoder().encode
-    with output.writing() as partial, partial.open("wb") as file:
-        for row, (best, *others) in results:
-            record = {name: row[name] for name in ("question_id", "image_id", "question")} | best
-            file.write(encode(record | {"runners_up": others} if top_k > 1 else record) + b"\n")
-            count += 1
+    else:
+        count = _write_sheet(output, answered, source, top_k > 1)
+    kept.discard()
+    if source.skipped and (bad := source.skipped.count):
+        logger.warning("\n  ".join([f"Skipped {bad:,} bad photo{'s' * (bad > 1)}:", *source.skipped.shown]))
     return count
+
+
+def _write_sheet(output: OutputFile, answered: Answered, source: QuestionSource, has_runners_up: bool) -> int:
+    count, image_cell = 0, lru_cache(1024)(partial(_path_from, output.path.parent.resolve()))
+
+    def records() -> Iterator[dict[str, Any]]:
+        nonlocal count
+        for row, (best, *others) in answered:
+            record = {"image": image_cell(row["photo_root"], row["image"]), "question": row["question"]}
+            record |= {"answer": None, "checked": None}
+            record |= {name: row[name] for name in ("question_id", "image_id", "split") if name in row}
+            record |= best | {"best_guess": best.get("best_guess")}
+            record |= {"choices": row["choices"]} if row.get("choices") else {}
+            yield record | {"runners_up": others} if has_runners_up else record
+            count += 1
+
+    with output.writing() as partial_file:
+        if (first := next(stream := records(), None)) is None:
+            if source.skipped:
+                source.skipped.raise_if_any()
+            raise InputError("there are no questions to answer")
+        columns = [*SHEET_COLUMNS, *(name for name in _FURTHER_COLUMNS if name in first)]
+        write_records(partial_file, output.path.suffix.lower(), columns, chain([first], stream))
+    return count
+
+
+def _path_from(folder: Path, root: str | None, image: str | None) -> str | None:
+    """Relative, so that the sheet can move with its photos, unless the two share no folder."""
+    if root is None or image is None:
+        return image
+    photo = Path(os.path.normpath(Path(root, image)))
+    if photo.parts[:2] != folder.parts[:2]:
+        return photo.as_posix()
+    relative = Path(os.path.relpath(photo, folder)).as_posix()
+    return f"./{relative}" if relative[0].isspace() else relative  # readers strip their cells

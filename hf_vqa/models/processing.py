@@ -1,7 +1,7 @@
 """What every processor does: photos to regions, and rows to padded arrays."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
 from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -53,7 +53,7 @@ class VqaProcessor(ProcessorMixin):
         if not questions:
             raise InputError("the processor needs at least one photo and one question")
         spec = FeatureSpec(**self.features)
-        keys, encoded = encode_photos(photos, spec, default_device())
+        keys, encoded = encode_photos(list(photos), spec, default_device())
         regions = [pooled_patches(one.features) if spec.resolution else one[:2] for one in encoded.values()]
         rows = [
             {"question": question, "patches": Patches(key, encoded[key].features)}
@@ -105,16 +105,22 @@ def is_column(value: Any) -> bool:
     return not is_one and hasattr(value, "__len__") and hasattr(value, "__getitem__")
 
 
-def paired(images: Any, text: Any) -> tuple[list[Any], list[str]]:
-    """Two lists of equal length, from single values or lists."""
-    photos, questions = (list(item) if is_column(item) else [item] for item in (images, text))
+def items_of(column: Any) -> Iterator[Any]:
+    """A torch `Dataset` has a length and items, and need not end an iteration."""
+    return iter(column) if isinstance(column, Iterable) else map(column.__getitem__, range(len(column)))
+
+
+def paired(images: Any, text: Any) -> tuple[Iterator[Any], list[str]]:
+    """As many photos as questions, from single values or columns. A column's photos are fetched as they are needed."""
+    photos, questions = (item if is_column(item) else [item] for item in (images, text))
     count = len(questions) if len(photos) == 1 else len(photos)
     if len(questions) not in (1, count):
         raise InputError(
             f"there are {len(photos)} photos and {len(questions)} questions; give as many of each, or one"
         )
-    questions = [checked_question(question) for question in questions]
-    return photos * count if len(photos) == 1 else photos, questions * count if len(questions) == 1 else questions
+    questions = [checked_question(question) for question in items_of(questions)]
+    each = repeat(next(items_of(photos)), count) if len(photos) == 1 else items_of(photos)
+    return each, questions * count if len(questions) == 1 else questions
 
 
 def checked_question(question: Any, what: str = "question") -> str:

@@ -18,6 +18,11 @@ from hf_vqa.vision.encoding import Box, encode
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore
 
+_DAMAGED_ADVICE = (
+    "Replace these photos or remove their rows, then run again. The others' features are kept. "
+    "`predict --skip-bad-photos` leaves such photos out."
+)
+
 
 class PhotoCrop(NamedTuple):
     """A whole photo, in the backbone's own regions, or one given box of it."""
@@ -31,25 +36,28 @@ def open_store(spec: FeatureSpec, folder: str | Path | None = None) -> FeatureSt
     return FeatureStore.create(folder or cache_folder() / spec.folder_name, spec)
 
 
-def extract(views: Sequence[PhotoCrop], store: FeatureStore) -> list[str]:
+def extract(views: Sequence[PhotoCrop], store: FeatureStore, skipped: Problems | None = None) -> list[str]:
     """Stores the features that are missing, and returns each view's key.
 
     Keys come from the photos' bytes, so a changed photo gets new features and a copied one does not. Missing photos
     are reported before any work; damaged ones after it, with the rest stored. Under `accelerate launch` every process
-    calls this, and each encodes a share.
+    calls this, and each encodes a share. With `skipped`, bad photos are counted there instead, and their keys are not
+    in the store.
     """
-    keys, problems, unreadable = [], Problems("photos"), {}
+    keys, problems, unreadable = [], skipped or Problems("photos"), {}
     missing: dict[str, dict[str, PhotoCrop]] = defaultdict(dict)
     for view, digest in zip(views, file_digests([view.path for view in views], cache_folder()), strict=True):
         if isinstance(digest, OSError):
             unreadable[view.path] = "no such photo" if isinstance(digest, FileNotFoundError) else digest.strerror
+            keys.append("")
             continue
         keys.append(digest if view.box is None else f"{digest}@{','.join(f'{edge:.4f}' for edge in view.box)}")
         if keys[-1] not in store:
             missing[digest][keys[-1]] = view
     for path, cause in unreadable.items():
         problems.add(f"{path}: {cause}")
-    problems.raise_if_any("If the photos have moved, give their folder with --images.")
+    if not skipped:
+        problems.raise_if_any("If the photos have moved, give their folder with --images.")
     state = processes()
     share = [
         wanted for digest, wanted in missing.items() if int(digest, 16) % state.num_processes == state.process_index
@@ -59,7 +67,8 @@ def extract(views: Sequence[PhotoCrop], store: FeatureStore) -> list[str]:
         store.add(_encode(share, store.spec, state.device, damaged))
     for message in gather_object(damaged):  # also waits for the other processes' shards
         problems.add(message)
-    problems.raise_if_any("Replace these photos or remove their rows, then run again. The others' features are kept.")
+    if not skipped:
+        problems.raise_if_any(_DAMAGED_ADVICE)
     store.refresh()
     return keys
 
@@ -69,7 +78,7 @@ def _encode(
 ) -> Iterator[Entry]:
     """Encodes each photo once for all its crops."""
     wanted = [(next(iter(crops.values())).path, [crop.box for crop in crops.values()]) for crops in photos]
-    results = tqdm(encode(wanted, spec, device), "Encoding photos", len(photos), unit="photo")
+    results = tqdm(encode(wanted, spec, device), "Encoding photos", len(photos), unit="photo", leave=None)
     for result, crops, (path, _) in zip(results, photos, wanted, strict=True):
         if isinstance(result, InputError):
             damaged.append(str(result))

@@ -13,7 +13,7 @@ from hf_vqa.data.manifest import MANIFEST_FILE
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.published_features import read_published_features, refuse_bad_row
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.files.pictures import PHOTO_ENDINGS
+from hf_vqa.files.photo_folders import photos_in
 from hf_vqa.vision.extraction import PhotoCrop
 from hf_vqa.vision.spec import IMPORTED, FeatureSpec
 from hf_vqa.vision.store import MANIFEST, Entry, FeatureStore
@@ -26,8 +26,7 @@ def views_in(source: str, images: Path | None = None) -> list[PhotoCrop]:
     if path.is_file():
         return [PhotoCrop(path)]
     if path.is_dir() and not (path / MANIFEST_FILE).exists():
-        files = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in PHOTO_ENDINGS and file.is_file())
-        views = [PhotoCrop(file) for file in files if not any(part[0] == "." for part in file.relative_to(path).parts)]
+        views = [PhotoCrop(path / photo) for photo in photos_in(path)]
     else:
         dataset = PreparedDataset.open(source, images)
         rows = (row for split in dataset.splits for row in dataset.rows(split, ["image", "box"]))

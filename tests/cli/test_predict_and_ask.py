@@ -110,6 +110,6 @@ def test_ask_refuses_bad_input_in_one_line(photo, question, model, message, tabl
     assert not out and message in err and err.count("\n") == 1
 
 
-def test_predict_writes_no_json_lines_under_a_tables_name(table, drawn_dag, tmp_path, capsys):
-    assert tiny.run("predict", table, "--model", drawn_dag, "--out", tmp_path / "answers.csv") == 1
-    assert "name a .jsonl file" in capsys.readouterr().err
+def test_predict_writes_no_json_lines_under_another_formats_name(table, drawn_dag, tmp_path, capsys):
+    assert tiny.run("predict", table, "--model", drawn_dag, "--out", tmp_path / "answers.parquet") == 1
+    assert "name a .csv, .xlsx or .jsonl file" in capsys.readouterr().err
