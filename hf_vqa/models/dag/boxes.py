@@ -1,28 +1,12 @@
-"""The geometry of boxes, each x1, y1, x2, y2 as fractions of the photo. Leading axes broadcast."""
+"""From a grid of boxes to distinct ones. Each is x1, y1, x2, y2, as fractions of the photo."""
 
 import torch
 from torch import Tensor
 
+from hf_vqa.scoring.boxes import box_iou
+
 SAME_THING = 0.5  # the IoU at which PASCAL VOC and COCO take two boxes for one
 TINY = 1e-8
-
-
-def area(boxes: Tensor) -> Tensor:
-    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
-
-
-def intersection(first: Tensor, second: Tensor) -> Tensor:
-    width, height = (
-        torch.minimum(first[..., axis + 2], second[..., axis + 2]) - torch.maximum(first[..., axis], second[..., axis])
-        for axis in (0, 1)
-    )
-    return width.clamp(min=0) * height.clamp(min=0)
-
-
-def iou(first: Tensor, second: Tensor) -> Tensor:
-    """Intersection over union."""
-    shared = intersection(first, second)
-    return shared / (area(first) + area(second) - shared + TINY)
 
 
 def cell_centres(side: int, device: torch.device) -> Tensor:
@@ -34,13 +18,13 @@ def cell_centres(side: int, device: torch.device) -> Tensor:
 def merge_duplicates(boxes: Tensor, scores: Tensor, keep: int) -> tuple[Tensor, Tensor, Tensor]:
     """Non-maximum suppression with box voting (Gidaris and Komodakis 2015), for a fixed number of rounds.
 
-    Takes (rows, cells, 4) boxes and their positive (rows, cells) scores. Returns the winners' (rows, keep) cells, their
-    (rows, keep, 4) boxes and their (rows, keep) votes, which are 0 once a row has run out of boxes.
+    Takes (rows, cells, 4) boxes and their positive (rows, cells) scores. Returns the winners' (rows, keep) cells,
+    their (rows, keep, 4) boxes and their (rows, keep) votes, which are 0 once a row has run out of boxes.
     """
     winners, ballots = [], []
     for _ in range(keep):
         winner = scores.argmax(1, keepdim=True)
-        overlap = iou(boxes.gather(1, winner[..., None].expand(-1, -1, 4)), boxes).scatter(1, winner, 1.0)
+        overlap = box_iou(boxes.gather(1, winner[..., None].expand(-1, -1, 4)), boxes).scatter(1, winner, 1.0)
         taken = scores * (overlap >= SAME_THING)
         scores = scores - taken
         winners.append(winner)

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hf_vqa.models.dag.boxes import TINY, area, cell_centres, intersection, iou, merge_duplicates
+from hf_vqa.models.dag.boxes import TINY, cell_centres, merge_duplicates
+from hf_vqa.scoring.boxes import box_area, box_intersection, box_iou
 
 GRID = 18  # any other grid of patches is resampled to this one, so that one set of weights serves every resolution
 CANDIDATES = 20
@@ -18,9 +19,16 @@ IMPOSSIBLE = -1e4  # a logit that is finite in half precision
 class Cells(NamedTuple):
     """What each cell of the grid proposes."""
 
-    states: Tensor  # (probes, cells, width)
     logits: Tensor  # (probes, cells): that it is the middle of an instance, and has its box right
     boxes: Tensor  # (probes, cells, 4), which may pass the photo's edges
+
+
+class Instances(NamedTuple):
+    """The cells' boxes without their duplicates, supposing that the thing is there."""
+
+    boxes: Tensor  # (probes, CANDIDATES, 4), best first
+    logits: Tensor  # (probes, CANDIDATES): that the box is a further instance; IMPOSSIBLE for padding
+    steps: Tensor  # (probes, CANDIDATES): the log-odds of counting up to this box, against stopping before it
 
 
 class DetectorOutput(NamedTuple):
@@ -63,25 +71,110 @@ class Convolution(nn.Module):
         return cells + _as_cells(self.convolution(_as_image(self.norm(cells).relu())))
 
 
+class SelfAttention(nn.Module):
+    """Lets the cells of one thing find each other, however far apart."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.norm, self.queries_keys = nn.LayerNorm(width), nn.Linear(width, width)
+        self.values = nn.Linear(width, width)
+
+    def forward(self, cells: Tensor) -> Tensor:
+        normalised = self.norm(cells)
+        queries, keys = self.queries_keys(normalised)[:, None].chunk(2, -1)
+        return cells + self.values(((queries * queries.shape[-1] ** -0.5) @ keys.mT).softmax(-1)[:, 0] @ normalised)
+
+
 class Locator(nn.Module):
-    """Gives each cell a score and a box, as FCOS does (Tian et al. 2019)."""
+    """Gives each cell a score and a box, as FCOS does (Tian et al. 2019).
+
+    It learns of the phrase mostly from where its tokens look, which means the same for every noun. The `gate` lets a
+    name that BLIP does not know, such as an organ's, pick its own features. Dropout keeps it from being relied on.
+    """
 
     def __init__(self, feature_size: int, attention_maps: int, width: int) -> None:
         super().__init__()
         self.patches, self.maps = nn.Linear(feature_size, width), nn.Linear(attention_maps, width)
-        self.place = nn.Linear(2, width)
+        self.place, self.gate = nn.Linear(2, width), nn.Linear(feature_size, width, bias=False)
+        self.phrase_dropout, self.feature_dropout = nn.Dropout1d(0.5), nn.Dropout1d(0.1)
         self.blocks = nn.Sequential(*(Convolution(width, dilation) for dilation in (1, 2, 4, 2, 1)))
         self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, 5)
+        nn.init.zeros_(self.gate.weight)
+        nn.init.zeros_(self.head.weight)
+        self.head.bias.data = torch.tensor([-2.5, 0, 0, -1, -1])  # few cells are middles, and most things are small
 
     def forward(self, patches: Tensor, photo_index: Tensor, attention: Tensor, readings: Tensor) -> Cells:
-        centres = cell_centres(GRID, patches.device)
+        return self.propose(self.embed(patches, photo_index, attention, readings))
+
+    def embed(self, patches: Tensor, photo_index: Tensor, attention: Tensor, readings: Tensor) -> Tensor:
+        """(probes, cells, width). Training mirrors this."""
         looks = _on_grid(self.maps(_normalised(attention[..., 1:]).mT))
-        cells = looks + _on_grid(self.patches(_normalised(patches[:, 1:])))[photo_index]
-        states = self.norm(self.blocks(cells + self.place(centres.to(cells.dtype) - 0.5)))
-        logits, shift, size = self.head(states).float().split([1, 2, 2], -1)
+        seen = _on_grid(self.patches(_normalised(patches[:, 1:]))).index_select(0, photo_index)
+        gate = 1 + self.phrase_dropout(self.gate(_normalised(readings[:, :1]))) / 4
+        gate = self.feature_dropout(gate.mT).mT
+        return looks + seen * gate + self.place(cell_centres(GRID, looks.device).to(looks.dtype) - 0.5)
+
+    def propose(self, cells: Tensor) -> Cells:
+        logits, shift, size = self.head(self.norm(self.blocks(cells))).float().split([1, 2, 2], -1)
         half = size.sigmoid() / 2
-        middle = centres + shift * half
-        return Cells(states, logits[..., 0], torch.cat([middle - half, middle + half], -1))
+        middle = cell_centres(GRID, cells.device) + shift * half
+        return Cells(logits[..., 0], torch.cat([middle - half, middle + half], -1))
+
+
+class Ranker(nn.Module):
+    """Learns which boxes are further instances, from their scores and how they lie on better ones, and where to stop."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.rescore, self.stop = _perceptron(8, width, 1), _perceptron(4, width, 1)
+
+    def forward(self, cells: Cells) -> Instances:
+        dtype = next(self.parameters()).dtype
+        winners, boxes, votes = merge_duplicates(cells.boxes.clamp(0, 1), cells.logits.sigmoid() + TINY, CANDIDATES)
+        logits, areas = cells.logits.gather(1, winners), box_area(boxes) + TINY
+        better = logits.sigmoid()[:, None].expand(-1, CANDIDATES, -1).tril(-1)
+        shared = box_intersection(boxes[:, :, None], boxes[:, None])
+        overlaps = box_iou(boxes[:, :, None], boxes[:, None]), shared / areas[:, :, None], shared / areas[:, None]
+        clues = [logits, logits - logits[:, :1], votes.log1p(), areas.sqrt(), better.sum(-1).log1p()]
+        clues += [4 * (overlap * better).amax(-1) for overlap in overlaps]
+        logits = logits + self.rescore(torch.stack(clues, -1).to(dtype))[..., 0]
+        logits, order = logits.masked_fill(votes == 0, IMPOSSIBLE).sort(dim=1, descending=True, stable=True)
+        scores = logits.detach().sigmoid()
+        before, total = scores.cumsum(1) - scores, scores.sum(1, keepdim=True)
+        ranks = torch.ones_like(scores).cumsum(1)
+        clues = [(scores + 0.01).log(), before.log1p(), (total - before).log1p(), ranks.log()]
+        steps = self.stop(torch.stack(clues, -1).to(dtype))[..., 0].float()
+        return Instances(boxes.gather(1, order[..., None].expand(-1, -1, 4)), logits, steps)
+
+
+def count_likelihoods(instances: Instances) -> Tensor:
+    """(probes, CANDIDATES) log-probabilities of 1, 2, ... instances."""
+    return instances.steps.cumsum(1).masked_fill(instances.logits == IMPOSSIBLE, IMPOSSIBLE).log_softmax(1)
+
+
+class Reader(nn.Module):
+    """Reads from the fusion encoder's states whether BLIP found the thing, which spares running its decoder."""
+
+    def __init__(self, feature_size: int, width: int) -> None:
+        super().__init__()
+        self.dropout, self.network = nn.Dropout(0.2), _perceptron(READINGS * feature_size, width, 1)
+
+    def forward(self, readings: Tensor) -> Tensor:
+        return self.network(self.dropout(_normalised(readings).flatten(1)))[:, 0].float()
+
+
+class Calibration(nn.Module):
+    """Weighs the heads' logits, with weights that are fitted on photos that the heads did not learn from."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.presence = nn.Parameter(torch.tensor([1.0, 0.0, 0.0]))  # the reader, the best cell, and a bias
+        self.steps = nn.Parameter(torch.tensor([1.0, 0.0]))
+
+    def forward(self, read: Tensor, best_cell: Tensor, instances: Instances) -> tuple[Tensor, Tensor]:
+        """The presence logits, and the log-probabilities of 1, 2, ... instances if there is any."""
+        presence = self.presence[0] * read + self.presence[1] * best_cell + self.presence[2]
+        return presence, count_likelihoods(instances._replace(steps=self.steps[0] * instances.steps + self.steps[1]))
 
 
 class Detector(nn.Module):
@@ -99,8 +192,7 @@ class Detector(nn.Module):
     def __init__(self, feature_size: int, attention_maps: int, width: int = 96) -> None:
         super().__init__()
         self.locator = Locator(feature_size, attention_maps, width)
-        self.presence = _perceptron(READINGS * feature_size, width, 1)
-        self.ranker, self.counter = _perceptron(6, width, 1), _perceptron(1, width, 1)
+        self.reader, self.ranker, self.calibration = Reader(feature_size, width), Ranker(width), Calibration()
 
     def forward(self, patches: Tensor, photo_index: Tensor, attention: Tensor, readings: Tensor) -> DetectorOutput:
         """A probe is one phrase read with one photo.
@@ -111,20 +203,15 @@ class Detector(nn.Module):
             attention: (probes, attention_maps, 1 + patches), the logarithm of the phrase's cross-attention.
             readings: (probes, READINGS, feature_size).
         """
-        dtype = self.locator.head.weight.dtype
-        cells = self.locator(patches.to(dtype), photo_index, attention.to(dtype), readings.to(dtype))
-        presence = self.presence(_normalised(readings.to(dtype)).flatten(1))[:, 0].float()
-        winners, boxes, votes = merge_duplicates(cells.boxes.clamp(0, 1), cells.logits.sigmoid() + TINY, CANDIDATES)
-        logits = cells.logits.gather(1, winners)
-        earlier = logits.sigmoid()[:, None] * torch.ones_like(logits[0]).diag().cumsum(0).tril(-1)
-        shared, areas = intersection(boxes[:, :, None], boxes[:, None]), area(boxes) + TINY
-        overlaps = iou(boxes[:, :, None], boxes[:, None]), shared / areas[:, :, None], shared / areas[:, None]
-        clues = [logits, votes.log1p(), areas.sqrt(), *((overlap * earlier).amax(-1) for overlap in overlaps)]
-        logits = logits + self.ranker(torch.stack(clues, -1).to(dtype))[..., 0]
-        logits, order = logits.masked_fill(votes == 0, IMPOSSIBLE).sort(dim=1, descending=True, stable=True)
-        steps = (logits + self.counter(logits[..., None].to(dtype))[..., 0]).masked_fill(
-            logits == IMPOSSIBLE, IMPOSSIBLE
-        )
-        counts = functional.logsigmoid(presence)[:, None] + steps.cumsum(1).log_softmax(1)
-        counts = torch.cat([functional.logsigmoid(-presence)[:, None], counts], 1)
-        return DetectorOutput(presence, boxes.gather(1, order[..., None].expand(-1, -1, 4)), logits, counts)
+        read, best_cell, instances = self.uncalibrated(patches, photo_index, attention, readings)
+        presence, counts = self.calibration(read, best_cell, instances)
+        there, missing = functional.logsigmoid(presence[:, None]), functional.logsigmoid(-presence[:, None])
+        return DetectorOutput(presence, instances.boxes, instances.logits, torch.cat([missing, there + counts], 1))
+
+    def uncalibrated(
+        self, patches: Tensor, photo_index: Tensor, attention: Tensor, readings: Tensor
+    ) -> tuple[Tensor, Tensor, Instances]:
+        """The arguments of `calibration`."""
+        patches, attention, readings = (part.to(self.locator.head.weight) for part in (patches, attention, readings))
+        cells = self.locator(patches, photo_index, attention, readings)
+        return self.reader(readings), cells.logits.amax(1), self.ranker(cells)
