@@ -1,8 +1,9 @@
-"""`hf-vqa demo`: the Gradio app on loopback, or as a Space."""
+"""`hf-vqa demo`: the Gradio app on loopback or as a Space, and the review page."""
 
 import argparse
 import logging
 import socket
+from contextlib import suppress
 from importlib.util import find_spec
 from ipaddress import ip_address
 from pathlib import Path
@@ -24,7 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--host", default=LOOPBACK, metavar="ADDRESS", help="where to listen (default: this computer alone)"
     )
-    parser.add_argument("--port", type=int, metavar="N", help="(default: the first free one from 7860)")
+    parser.add_argument("--port", type=int, metavar="N", help="(default: a free one, from 7860)")
+    parser.add_argument(
+        "--review", type=Path, metavar="SHEET", help="check and correct a sheet from `predict`, and teach the model"
+    )
+    parser.add_argument(
+        "--images", type=Path, metavar="DIR", help="where the sheet's paths start (default: beside it)"
+    )
     parser.add_argument("--publish", metavar="USER/SPACE", help="upload the app as a private Space, and stop")
     parser.add_argument("--public", action="store_true", help="make a new Space public")
 
@@ -34,7 +41,32 @@ def run(options: argparse.Namespace) -> None:
         raise InputError("--public needs --publish USER/SPACE")
     if options.port is not None and not 0 < options.port < 2**16:
         raise InputError("--port must be from 1 to 65535")
-    (_publish if options.publish else _serve)(options.model or [*STARTERS], options)
+    if options.images and not options.review:
+        raise InputError("--images needs --review SHEET")
+    if options.review:
+        _review(options)
+    else:
+        (_publish if options.publish else _serve)(options.model or [*STARTERS], options)
+
+
+def _review(options: argparse.Namespace) -> None:
+    if options.publish or options.host != LOOPBACK:
+        raise InputError(
+            "the review page changes your files, so it serves this computer alone: no --host or --publish"
+        )
+    if options.facts or len(options.model or ()) > 1:
+        raise InputError("--review takes one --model, which is the model to teach, and no --facts")
+
+    from hf_vqa.demo.review.progress import Review
+    from hf_vqa.demo.review.server import ReviewServer
+    from hf_vqa.models.loading import load_model
+
+    review, start = Review(options.review, options.images), options.model and options.model[0]
+    if start:
+        load_model(start)  # a wrong name is found now, and not after the review
+    with ReviewServer(review, start, options.port or 0) as server, suppress(KeyboardInterrupt):
+        print(f"The review page is at {server.address} until you press Ctrl-C.", flush=True)
+        server.serve_forever()
 
 
 def _serve(models: list[str], options: argparse.Namespace) -> None:

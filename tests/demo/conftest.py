@@ -1,4 +1,5 @@
 import shutil
+from threading import Thread
 
 import pytest
 from PIL import Image
@@ -6,6 +7,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from hf_vqa.demo.answering import Answerer
 from hf_vqa.demo.app import build_app, launch
+from hf_vqa.demo.review.progress import Review
+from hf_vqa.demo.review.server import ReviewServer
+from hf_vqa.files.sheet_writing import write_records
+from hf_vqa.files.sheets import SHEET_COLUMNS
 from tests import tiny
 
 LOOPBACK_ONLY = ["--no-proxy-server", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -69,3 +74,32 @@ def visit(browser):
     for page in pages:
         page.close()
     assert not [fault for fault in faults if "vqa" in fault or "review.js" in fault]
+
+
+@pytest.fixture
+def serve_review():
+    """Serves a sheet's review page on loopback, and gives the server."""
+    servers = []
+
+    def served(sheet, start=None):
+        servers.append(server := ReviewServer(Review(sheet), start))
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        return server
+
+    yield served
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    """Thirty photos with one answer each. The later the photo, the less sure its answer."""
+    (tmp_path / "photos").mkdir()
+    rows = []
+    for number in range(30):
+        Image.new("RGB", (600, 400), (8 * number, 0, 0)).save(tmp_path / "photos" / f"{number}.png")
+        row = {"image": f"photos/{number}.png", "question": "What color is it?", "answer": ("red", "blue")[number % 2]}
+        rows.append(row | {"score": 0.9 - number / 40, "box": [0.25, 0.25, 0.75, 0.5]})
+    write_records(tmp_path / "sheet.csv", ".csv", SHEET_COLUMNS, rows)
+    return tmp_path / "sheet.csv"
