@@ -23,7 +23,7 @@ OUT_OF_REACH = re.compile(
     r"hf-vqa demo|gradio_client|USER/|--multi_gpu|--import|--features|conceptnet|score (?!.*downloads/)"
 )
 MEASUREMENTS = ("results.md", "performance.md")  # as are these pages' commands, which need the real data
-NEEDS_SIGLIP = re.compile(r"starter-|hf-vqa ask (?!.*--model)")
+NEEDS_SIGLIP = re.compile(r"starter-|hf-vqa (?:ask|predict) (?!.*--model)")
 QUICK = ["--backbone", "pixels", "--set", "epochs=1", "hidden_size=16", "precision=fp32"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(tiny.ROOT)))
 
@@ -73,6 +73,9 @@ WRITERS = {
     "downloads": write_downloads,
     "shapes": lambda path: tiny.run(*shortened(["prepare", "drawn", "--out", path])),
     "more-photos": lambda path: write_photo(f"{path}/more.jpg"),
+    "my-photos": lambda path: [write_photo(f"{path}/{name}.jpg") for name in ("kitchen", "cat")],
+    "asks.csv": lambda path: Path(path).write_text(dict(blocks_of(tiny.ROOT / "docs" / "sheets.md"))["csv"]),
+    "sheet.csv": write_table,
     "recipes": lambda path: Path(path).symlink_to(tiny.ROOT / path),
     "metrics": lambda path: Path(path).symlink_to(tiny.ROOT / path),
 }

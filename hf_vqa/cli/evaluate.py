@@ -44,11 +44,12 @@ def run(options: argparse.Namespace) -> None:
 
     from hf_vqa.hardware import processes
     from hf_vqa.inference.evaluation import evaluate
+    from hf_vqa.report.box_accuracy import TrueBoxes
     from hf_vqa.report.findings import Findings
 
     model, processor = open_model(options.model, options)
     choices = {name: getattr(options, name) for name in ("features", "given_layout", "diagnose")}
-    findings = Findings(getattr(model, "label_space", None))
+    findings = Findings(getattr(model, "label_space", None), options.report and TrueBoxes(dataset, split))
     result = evaluate(model, processor, dataset, split, observe=options.report and findings.add, **choices)
     if processes().is_main_process:
         print(json.dumps(result, indent=2) if options.json else "\n".join(summary_lines(result)))

@@ -1,4 +1,4 @@
-"""The report's two drawn charts. Its bars and matrices are plain tables."""
+"""The report's drawn charts. Its bars and matrices are plain tables."""
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
 
+from hf_vqa.report.coverage import CoveragePoint
 from hf_vqa.report.evidence import COLOURS, data_uri
 
 GREY = "#6b7280"
@@ -44,6 +45,19 @@ def calibration_chart(curve: Sequence[Mapping[str, float]]) -> str:
     axes.bar(confidence // 10 * 10 + 5, 100 * count / count.sum(), 9, color="#e5e7eb", label="Share of the questions")
     axes.plot([0, 100], [0, 100], "--", color=GREY, linewidth=1, label="Perfect calibration")
     axes.plot(confidence, accuracy, "o-", color=COLOURS[0], label="This model", clip_on=False)
+    figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9, columnspacing=1)
+    return _as_uri(figure)
+
+
+@chart_style()
+def coverage_chart(curve: Sequence[CoveragePoint]) -> str:
+    figure = Figure((5.6, 3.8), layout="constrained")
+    axes = figure.add_subplot(xlim=(0, 102), ylim=(0, 103), xlabel="Questions answered (%)", ylabel="Accuracy (%)")
+    _, answered, accuracy = zip(*curve, strict=True)
+    axes.axhline(accuracy[-1], linestyle="--", color=GREY, linewidth=1, label="Declining at random")
+    axes.plot(answered, accuracy, color=COLOURS[0], label="Surest answers first")
+    for point in (point for point in curve if point.threshold == 0):
+        axes.plot(point.answered, point.accuracy, "o", color=COLOURS[1], label="By default", clip_on=False)
     figure.legend(loc="outside upper center", ncols=3, frameon=False, fontsize=9, columnspacing=1)
     return _as_uri(figure)
 

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.models.base import Answer
 from hf_vqa.models.processing import Row
+from hf_vqa.report.box_accuracy import BoxAccuracy, TrueBoxes
+from hf_vqa.report.coverage import Coverage
 from hf_vqa.scoring.summary import Summary
 from hf_vqa.scoring.triplets import triplet_scores
 from hf_vqa.text.normalisation import canonical_answer
@@ -24,7 +26,7 @@ OUTCOMES = {
 }
 
 
-class Example(NamedTuple):
+class ScoredRow(NamedTuple):
     row: Row
     answer: Answer
 
@@ -32,15 +34,20 @@ class Example(NamedTuple):
 class Findings:
     """`add` suits `evaluate(observe=...)`. `space` is the model's label space, if it has one."""
 
-    def __init__(self, space: LabelSpace | None) -> None:
-        self.space = space
+    def __init__(self, space: LabelSpace | None, true_boxes: TrueBoxes | None = None) -> None:
+        self.space, self._true_boxes = space, true_boxes
+        self.boxes, self.coverage = BoxAccuracy(), Coverage()
         self.outcomes: Counter[str] = Counter()
-        self.examples: defaultdict[str, list[Example]] = defaultdict(list)
+        self.examples: defaultdict[str, list[ScoredRow]] = defaultdict(list)
         self.confusion: defaultdict[str, Counter[str]] = defaultdict(Counter)  # true group -> predicted groups
         self.by_group: defaultdict[str, Summary] = defaultdict(Summary)
         self._random = Random(0)
 
     def add(self, row: Row, answer: Answer, score: float) -> None:
+        if self._true_boxes:
+            row = {**row, "target_box": self._true_boxes.of(row)}
+        self.boxes.add(row, answer)
+        self.coverage.add(answer, score)
         groups = self.space.groups_of(canonical_answer(row["answer"])) if self.space else []
         if group := self._true_group(row, answer, groups):
             self.confusion[group][answer["group"]] += 1
@@ -50,9 +57,9 @@ class Findings:
         self.outcomes[outcome] += 1
         kept = self.examples[outcome]  # a reservoir: every row is as likely to be shown
         if len(kept) < EXAMPLES:
-            kept.append(Example(row, answer))
+            kept.append(ScoredRow(row, answer))
         elif (place := self._random.randrange(self.outcomes[outcome])) < EXAMPLES:
-            kept[place] = Example(row, answer)
+            kept[place] = ScoredRow(row, answer)
 
     def _true_group(self, row: Row, answer: Answer, groups: list[str]) -> str | None:
         """In the model's own groups, which need not be the dataset's. A concept may be in several."""

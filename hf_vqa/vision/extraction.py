@@ -78,7 +78,7 @@ def _encode(
 ) -> Iterator[Entry]:
     """Encodes each photo once for all its crops."""
     wanted = [(next(iter(crops.values())).path, [crop.box for crop in crops.values()]) for crops in photos]
-    results = tqdm(encode(wanted, spec, device), "Encoding photos", len(photos), unit="photo", leave=None)
+    results = tqdm(encode(wanted, spec, device), "Encoding photos", len(photos), unit="photo", leave=None, delay=1)
     for result, crops, (path, _) in zip(results, photos, wanted, strict=True):
         if isinstance(result, InputError):
             damaged.append(str(result))

@@ -10,7 +10,11 @@ from PIL import Image, ImageColor
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.writing import write_dataset
+from hf_vqa.knowledge.scene_graphs import SceneGraph, SceneObject
+from hf_vqa.models.loading import load_model
+from hf_vqa.report.box_accuracy import BoxAccuracy, TrueBoxes
 from hf_vqa.report.charts import sharing_chart
+from hf_vqa.report.coverage import Coverage
 from hf_vqa.report.evidence import COLOURS, answer_marks
 from hf_vqa.report.findings import EXAMPLES, Findings
 from hf_vqa.report.plot import plot_answer
@@ -37,6 +41,51 @@ def test_every_model_gets_a_self_contained_page_with_its_scores(tiny_model, data
     assert ("Sharing weights" in page) == (name == "dag")
     assert ("Group confusion" in page) == (name != "kmnet")
     assert str(tmp_path.parent) not in page
+
+
+def test_a_model_with_no_networks_that_declines_gets_a_page(few_drawn, tiny_blip, tmp_path, monkeypatch):
+    taught = tiny.train(few_drawn, tmp_path / "taught", backbone=tiny_blip, resolution=64)
+    page = report_of(taught, few_drawn, tmp_path, "--split", "train")
+    assert "Sharing weights" in page and "which flatters it" in page and "would be declined" not in page
+    model, processor = load_model(taught)
+    model.config.corrections, model.networks = 0, model.networks[:0]
+    real = model.answer
+    model.answer = lambda *inputs: [[best | {"note": "no <cup>"}] for best, *_ in real(*inputs)]
+    monkeypatch.setattr("hf_vqa.cli.evaluate.open_model", lambda *_: (model, processor))
+    page = report_of(taught, few_drawn, tmp_path)
+    assert "Sharing weights" not in page and "<b>100.0%</b>would be declined" in page
+    assert "no &lt;cup&gt;" in page and "Best guess" in page
+
+
+def test_box_accuracy_counts_misses_and_has_a_control():
+    boxes, left, right = BoxAccuracy(), [0, 0, 0.4, 1], [0.6, 0, 1, 1]
+    boxes.add({"target_box": left}, {"box": None, "boxes": []})
+    assert boxes.result() is None
+    boxes.add({"target_box": left}, {"box": [0, 0, 0.4, 0.51]})
+    boxes.add({"target_box": left}, {"box": [0, 0, 0.4, 0.49]})
+    boxes.add({"target_box": [0, 0, 1, 1]}, {"box": left, "boxes": [left, right]})
+    boxes.add({"target_box": None}, {"box": left})
+    boxes.add({"target_box": left, "box": left}, {"box": left})
+    assert boxes.result() == {"boxed": 75, "accuracy": 50, "whole_photo": 25, "count": 4}
+
+
+def test_scene_graphs_give_the_true_boxes_that_rows_lack(tmp_path):
+    asked = [("What color is the cup?", "red"), ("Is there a blue cup?", "no"), ("Is it day?", "yes")]
+    rows = [{"question_id": text, "image_id": "1", "question": text, "answer": answer} for text, answer in asked]
+    graph = SceneGraph("1", 10, 10, (SceneObject("cup", (0, 0, 0.5, 0.5)),), ())
+    dataset = write_dataset(tmp_path / "data", {"test": rows}, kind="table", scene_graphs=[graph])
+    assert list(map(TrueBoxes(dataset, "test").of, dataset.rows("test"))) == [(0, 0, 0.5, 0.5), None, None]
+
+
+def test_each_point_of_the_coverage_curve_is_what_its_threshold_gives():
+    rng, coverage = np.random.default_rng(0), Coverage()
+    scores, right, declined = np.append(rng.random(199), 1), rng.random(200) < 0.6, rng.random(200) < 0.1
+    for score, is_right, is_declined in zip(scores, right, declined, strict=True):
+        coverage.add({"answer": "a", "score": score} | ({"note": "no"} if is_declined else {}), float(is_right))
+    assert coverage.curve()[-1].threshold is None
+    for threshold, answered, accuracy in coverage.curve():
+        kept = scores >= 0 if threshold is None else (scores >= threshold) & ~declined
+        assert (answered, accuracy) == pytest.approx((100 * kept.mean(), 100 * right[kept].mean()))
 
 
 def test_imported_features_need_no_photos_and_text_is_never_markup(tmp_path):
