@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hf_vqa.models.dag.parsing import Alternative, Kind, Role, Scope, Side
 
-HELD_OUT = Path(__file__).with_name("held_out.txt")
+HELD_OUT = [Path(__file__).with_name(name) for name in ("validation.txt", "test.txt")]
 IGNORED = -100
 ROLE_OF_LETTER = {role.name[0]: int(role) for role in Role}
 _MARK = re.compile(r"(\[. |[\]<>])")

@@ -44,15 +44,15 @@ def summary(parse: Parse) -> str:
     return " ".join([*names, f"{parse.probability:.2f}", *(f"{k}={v}" for k, v in phrases.items() if v)])
 
 
-def measure_held_out(reader: Reader, parser: QuestionParser) -> None:
-    truths, scores = [Labelled.read(line) for line in content_lines(HELD_OUT)], defaultdict(list)
+def measure_held_out(reader: Reader, parser: QuestionParser, path: Path) -> None:
+    truths, scores = [Labelled.read(line) for line in content_lines(path)], defaultdict(list)
     for truth, parse in zip(truths, reader.parse(parser, [truth.question for truth in truths]), strict=True):
         result = checks(truth, parse)
         for name, is_right in result.items():
             scores[name].append(is_right)
         if not result["everything"]:
             print(f"  {truth.question} -> {summary(parse)}")
-    print("held out:", ", ".join(f"{name} {sum(right)}/{len(right)}" for name, right in scores.items()))
+    print(f"{path.stem}:", ", ".join(f"{name} {sum(right)}/{len(right)}" for name, right in scores.items()))
     print("commonest kind:", max(Counter(truth.kind for truth in truths).values()))
 
 
@@ -74,6 +74,7 @@ def measure_real(reader: Reader, parser: QuestionParser, table: Path, split: str
 if __name__ == "__main__":
     reader, parser = Reader(), QuestionParser().eval()
     parser.load_state_dict(load_file(sys.argv[2]))
-    measure_held_out(reader, parser)
+    for path in HELD_OUT:
+        measure_held_out(reader, parser, path)
     for name, split in PHOTO_QUESTIONS.items():
         measure_real(reader, parser, Path(sys.argv[1], name, "questions.csv"), split)

@@ -101,7 +101,7 @@ if __name__ == "__main__":
     reader, lexicon = Reader(), Lexicon(arguments.data)
     with arguments.tagged.open(encoding="utf-8") as lines:
         real = [line for tokens in map(json.loads, lines) if (line := label(Tagged(tokens, lexicon)))]
-    held_out = {Labelled.read(line).question.lower().strip("?.") for line in content_lines(HELD_OUT)}
+    held_out = {Labelled.read(line).question.lower().strip("?.") for path in HELD_OUT for line in content_lines(path)}
     grammar = Grammar(lexicon.pools(reader.tokenizer.get_vocab()), arguments.seed + 1)
     stream = (each for each in examples(real, grammar) if each.question.lower().strip("?.") not in held_out)
     print(f"{len(real):,} real questions")
