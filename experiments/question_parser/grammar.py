@@ -9,7 +9,7 @@ from lexicon import is_a
 
 from hf_vqa.text.inflection import plural, singular
 
-_THING = re.compile(r"\[([SRPT]) ([^\]]+)\]")
+_THING = re.compile(r"\[([SRPT]) ([^]<>]+)\]")
 
 
 class Grammar:

@@ -93,7 +93,7 @@ if __name__ == "__main__":
     options = argparse.ArgumentParser(description=__doc__)
     for name in ("data", "tagged", "weights"):
         options.add_argument(name, type=Path)
-    options.add_argument("--steps", type=int, default=14000)
+    options.add_argument("--steps", type=int, default=12000)
     options.add_argument("--seed", type=int, default=0)
     arguments = options.parse_args()
     random.seed(arguments.seed)

@@ -92,10 +92,10 @@ def _parse(question: str, offsets: Sequence[Sequence[int]], *probabilities: np.n
         reference=reference if kind is Kind.SIDE else None,
         targets=tuple(things[Role.TARGET]),
         alternatives=alternatives if kind in (Kind.EITHER_OR, Kind.SIDE) else (),
-        scope=Scope(scopes.argmax()) if has_scope else None,
+        scope=Scope(int(scopes.argmax())) if has_scope else None,
         scope_probability=float(scopes.max()) if has_scope else None,
         needs_all=kind is Kind.EXISTS and bool(needs_all.argmax()),
-        side=Side(sides.argmax()) if kind is Kind.SIDE else None,
+        side=Side(int(sides.argmax())) if kind is Kind.SIDE else None,
     )
 
 
@@ -115,7 +115,7 @@ def _whole_words(
 def _things(question: str, words: list[_Word]) -> dict[Role, list[Phrase]]:
     things: dict[Role, list[Phrase]] = {role: [] for role in Role}
     modifier_start = None
-    for role, group in groupby(words, key=lambda word: Role(word.roles.argmax())):
+    for role, group in groupby(words, key=lambda word: Role(int(word.roles.argmax()))):
         run = list(group)
         start, end = run[0].start, run[-1].end
         probability = float(min(word.roles[role] for word in run))
@@ -129,7 +129,7 @@ def _alternatives(question: str, words: list[_Word]) -> tuple[Phrase, ...]:
     runs: list[list[_Word]] = []
     previous = Alternative.OUTSIDE
     for word in words:
-        tag = Alternative(word.alternative.argmax())
+        tag = Alternative(int(word.alternative.argmax()))
         if tag is Alternative.LATER_WORD and previous is not Alternative.OUTSIDE:
             runs[-1].append(word)
         elif tag is not Alternative.OUTSIDE:
