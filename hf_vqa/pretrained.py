@@ -7,6 +7,7 @@ from functools import wraps
 from threading import Lock, RLock
 from typing import Any, Generic, TypeVar, cast
 
+import torch
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
 from transformers.utils import logging
@@ -71,21 +72,27 @@ def loaded_once(size: int) -> Callable[[Loader], Loader]:
 @contextmanager
 def quietly() -> Iterator[None]:
     """Hides the library's reports on unused towers, and its bars for weights."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    hook = logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **kwargs | {"disable": True}))
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        logging.set_tqdm_hook(hook)
+    with _loading_lock:  # the settings are the process's, so a second thread would later restore the silence
+        verbosity = logging.get_verbosity()
+        logging.set_verbosity_error()
+        hook = logging.set_tqdm_hook(lambda make, args, kwargs: make(*args, **kwargs | {"disable": True}))
+        try:
+            yield
+        finally:
+            logging.set_verbosity(verbosity)
+            logging.set_tqdm_hook(hook)
+
+
+def load_network(kind: Any, dtype: torch.dtype, **options: Any) -> Any:
+    """Casts after loading. Given the dtype, transformers makes it the default for threads that are answering too."""
+    return kind.from_pretrained(**options, dtype=torch.get_default_dtype(), use_safetensors=True).to(dtype)
 
 
 @contextmanager
 def loading(name: str) -> Iterator[None]:
     """Turns a failure to load into one message."""
     try:
-        with _loading_lock, quietly():
+        with quietly():
             yield
     except InputError:
         raise

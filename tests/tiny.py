@@ -73,8 +73,8 @@ def _letter_tokenizer():
     return BertTokenizer({token: at for at, token in enumerate(tokens)})
 
 
-def write_network(folder, kind, seed=0):
-    """Saves a random "siglip", "resnet", "dinov2", "bert" or "blip" with its tokenizer and preprocessing."""
+def write_network(folder, kind, seed=0, **changes):
+    """Saves a random "siglip", "resnet", "bert", "blip" or other network with its tokenizer and preprocessing."""
     import torch
     from transformers import AutoConfig, AutoModel, BlipForQuestionAnswering
 
@@ -99,7 +99,7 @@ def write_network(folder, kind, seed=0):
     torch.manual_seed(seed)
     with quietly():
         make = BlipForQuestionAnswering if kind == "blip" else AutoModel.from_config
-        make(AutoConfig.for_model(kind, **settings[kind])).save_pretrained(folder)
+        make(AutoConfig.for_model(kind, **settings.get(kind, {}) | changes)).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     (folder / "preprocessor_config.json").write_text(json.dumps({"image_mean": [0.5] * 3, "image_std": [0.5] * 3}))
     return folder

@@ -24,11 +24,13 @@ def embed_phrases(phrases: Sequence[str]) -> np.ndarray:
     import torch
     from transformers import AutoModel, AutoTokenizer
 
+    from hf_vqa.hardware import default_device
     from hf_vqa.pretrained import loading
 
+    device = default_device()
     with loading(TEXT_ENCODER):
         tokenizer = AutoTokenizer.from_pretrained(TEXT_ENCODER)
-        encoder = AutoModel.from_pretrained(TEXT_ENCODER, use_safetensors=True)
+        encoder = AutoModel.from_pretrained(TEXT_ENCODER, use_safetensors=True).to(device)
     token_ids = tokenizer(list(phrases), truncation=True, max_length=MAX_TOKENS)["input_ids"]
     lengths = np.array([len(ids) for ids in token_ids])
     # Phrases of one length share a batch, so no work goes into padding.
@@ -37,8 +39,8 @@ def embed_phrases(phrases: Sequence[str]) -> np.ndarray:
     vectors = np.empty((len(phrases), encoder.config.hidden_size), np.float32)
     with torch.inference_mode():
         for rows in tqdm(batches, desc="Embedding answers", unit="batch", leave=False, disable=None):
-            states = encoder(torch.tensor([token_ids[row] for row in rows])).last_hidden_state
-            vectors[rows] = states.mean(dim=1).float().numpy()
+            states = encoder(torch.tensor([token_ids[row] for row in rows], device=device)).last_hidden_state
+            vectors[rows] = states.mean(dim=1).float().cpu().numpy()
     return unit_rows(vectors)
 
 

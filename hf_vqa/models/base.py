@@ -224,9 +224,10 @@ class VqaModel(PreTrainedModel):
             processor = AutoProcessor.from_pretrained(source, trust_remote_code=False, token=token)
         if processor is None or len(processor.tokenizer) != self.config.vocab_size:
             raise InputError("this model's own processor cannot be found, so give it to push_to_hub as processor=")
-        with TemporaryDirectory() as folder, quietly():
-            self.save_pretrained(folder)
-            processor.save_pretrained(folder)
+        with TemporaryDirectory() as folder:
+            with quietly():
+                self.save_pretrained(folder)
+                processor.save_pretrained(folder)
             if card := source and cached_file(source, CARD, token=token, _raise_exceptions_for_missing_entries=False):
                 copyfile(card, Path(folder, CARD))
             return push_model(folder, repo_id, private is not False, token)

@@ -6,15 +6,17 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
-from transformers import AutoConfig, AutoModel, ImageProcessingMixin, PreTrainedModel
+from transformers import AutoConfig, AutoModel, PreTrainedModel
 from transformers.utils.hub import cached_files
 
 from hf_vqa.errors import InputError
 from hf_vqa.hardware import fast_dtype
-from hf_vqa.pretrained import loaded_once, loading
+from hf_vqa.pretrained import load_network, loaded_once, loading
 from hf_vqa.vision.blip import encode_patches, load_blip
 from hf_vqa.vision.spec import PIXELS, FeatureSpec
 from hf_vqa.vision.windows import WINDOW_BOXES, patch_coverage, tiles
+
+_WHAT_WORKS = "SigLIP and SigLIP2 at a fixed size, CLIP, ViT, DINOv2 and ResNet models work."
 
 
 class Backbone(nn.Module):
@@ -77,8 +79,18 @@ class HubBackbone(Backbone):
         self.network = network
         self.mean = nn.Buffer(torch.tensor(preprocessing["image_mean"])[:, None, None])
         self.deviation = nn.Buffer(torch.tensor(preprocessing["image_std"])[:, None, None])
-        if own_side := getattr(network.config, "image_size", None):
-            self.side = self.side if network.config.model_type.startswith("dinov") else own_side  # DINO takes any size
+
+    def find_side(self, name: str) -> None:
+        """Keeps the usual side if the network takes it, as stored features assume, or else goes by its config."""
+        for side in (self.side, getattr(self.network.config, "image_size", None) or self.side):
+            self.side, device = side if isinstance(side, int) else max(side), self.mean.device
+            pixels = torch.zeros(1, self.side, self.side, 3, dtype=torch.uint8, device=device)
+            try:
+                self(pixels, self.boxes[None].to(device))
+                return
+            except (ValueError, RuntimeError, TypeError, AttributeError) as error:
+                cause = str(error).partition("\n")[0]
+        raise InputError(f"{name}: gives no square grid of patches for a square photo ({cause}). {_WHAT_WORKS}")
 
     def normalised(self, pixels: Tensor) -> Tensor:
         return ((pixels - self.mean) / self.deviation).to(self.network.dtype)
@@ -93,9 +105,9 @@ class HubBackbone(Backbone):
 class SiglipBackbone(HubBackbone):
     """SigLIP's own pooling head, masked to each region, which keeps regions in the space of its text embeddings."""
 
-    def __init__(self, network: PreTrainedModel, preprocessing: dict) -> None:
+    def __init__(self, network: PreTrainedModel, preprocessing: dict, resampling: Image.Resampling) -> None:
         super().__init__(network, preprocessing)
-        self.resampling = Image.Resampling(preprocessing.get("resample", self.resampling))
+        self.side, self.resampling = network.config.image_size, resampling
         network.use_head = False
 
     def pool(self, patches: Tensor, coverage: Tensor) -> Tensor:
@@ -149,21 +161,27 @@ def load_backbone(spec: FeatureSpec, device: torch.device) -> Backbone:
     source = spec.pinned_source()
     with loading(spec.backbone):
         if spec.resolution:
-            preprocessing, _ = ImageProcessingMixin.get_image_processor_dict(**source)
-            return BlipBackbone(load_blip(spec, device).network.vision_model, preprocessing, spec.resolution).to(
-                device
-            )
+            encoder = load_blip(spec, device).network.vision_model
+            return BlipBackbone(encoder, _preprocessing(spec), spec.resolution).to(device)
         config = AutoConfig.from_pretrained(**source)
-        is_siglip = config.model_type == "siglip"
-        network = AutoModel.from_pretrained(
-            **source,
-            config=config.vision_config if is_siglip else config,
-            dtype=fast_dtype(device),
-            use_safetensors=True,
-        )
-        if network.main_input_name != "pixel_values":
-            raise InputError(f"{spec.backbone}: is no vision backbone. SigLIP, ResNet and DINOv2 models work.")
-        preprocessing, _ = ImageProcessingMixin.get_image_processor_dict(**source)
-        if is_siglip:  # a new word will need it, perhaps when the Hub is out of reach
-            _fetch_tokenizer(source)
-    return (SiglipBackbone if is_siglip else HubBackbone)(network, preprocessing).to(device).eval()
+        if config.model_type.startswith("siglip2"):  # SigLIP2 at a fixed size has the type "siglip"
+            raise InputError(f"{spec.backbone}: is a NaFlex model, whose grid differs between photos. {_WHAT_WORKS}")
+        if config.model_type == "siglip":
+            network = load_network(AutoModel, fast_dtype(device), **source, config=config.vision_config)
+            _fetch_tokenizer(source)  # a new word will need it, perhaps when the Hub is out of reach
+            return SiglipBackbone(network, _preprocessing(spec), spec.resampling).to(device).eval()
+        config = config.vision_config if config.model_type == "clip" else config
+        # Not `load_network`, which would round the buffers that some of these keep exact, and so change features.
+        network = AutoModel.from_pretrained(**source, config=config, dtype=fast_dtype(device), use_safetensors=True)
+    if network.main_input_name != "pixel_values":
+        raise InputError(f"{spec.backbone}: is no vision backbone. {_WHAT_WORKS}")
+    backbone = HubBackbone(network, _preprocessing(spec)).to(device).eval()
+    backbone.find_side(spec.backbone)
+    return backbone
+
+
+def _preprocessing(spec: FeatureSpec) -> dict:
+    settings = spec.preprocessing()
+    if missing := [name for name in ("image_mean", "image_std") if not settings.get(name)]:
+        raise InputError(f"{spec.backbone}: its preprocessor_config.json gives no {missing[0]}")
+    return settings

@@ -4,8 +4,10 @@ import json
 import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import xxhash
+from PIL.Image import Resampling
 
 from hf_vqa.errors import InputError
 from hf_vqa.files.hashing import file_digest
@@ -44,11 +46,31 @@ class FeatureSpec:
                     f"{backbone}: is not a model folder, nor a Hub model within reach ({error})"
                 ) from None
             spec = cls(backbone, Path(config).parent.name)
-        if config and Path(config).is_file() and read_json(Path(config), dict).get("model_type") == "blip":
+        kind = read_json(Path(config), dict).get("model_type") if config and Path(config).is_file() else None
+        if kind == "blip":
             return spec.at(resolution or RESOLUTION)
         if resolution:
             raise InputError(f"{backbone}: has a fixed resolution. Only BLIP's can be set.")
-        return spec
+        return spec._resized_as_configured() if kind == "siglip" else spec
+
+    def _resized_as_configured(self) -> "FeatureSpec":
+        """The filter is part of the method, since SigLIP2's features were once made with another than its own."""
+        resampling = Resampling(self.preprocessing().get("resample", self.resampling))
+        return self if resampling == self.resampling else replace(self, method=f"{WINDOWS}-{resampling.name.lower()}")
+
+    def preprocessing(self) -> dict[str, Any]:
+        """The settings of the backbone's image processor."""
+        from transformers import ImageProcessingMixin
+
+        from hf_vqa.pretrained import loading
+
+        with loading(self.backbone):
+            return ImageProcessingMixin.get_image_processor_dict(**self.pinned_source())[0]
+
+    @property
+    def resampling(self) -> Resampling:
+        """The filter with which a photo is resized."""
+        return Resampling.__members__.get(self.method.rpartition("-")[2].upper(), Resampling.BICUBIC)
 
     def at(self, resolution: int) -> "FeatureSpec":
         """The same BLIP, reading photos of another size."""

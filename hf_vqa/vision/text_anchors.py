@@ -14,7 +14,7 @@ from transformers import AutoConfig, AutoTokenizer, SiglipTextModel
 
 from hf_vqa.files.cache import UnwritableCacheError
 from hf_vqa.hardware import default_device, fast_dtype
-from hf_vqa.pretrained import loaded_once, loading
+from hf_vqa.pretrained import load_network, loaded_once, loading
 from hf_vqa.vision.extraction import open_store
 from hf_vqa.vision.spec import IMPORTED, PIXELS, TEXT, FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore
@@ -80,5 +80,5 @@ def text_anchors(spec: FeatureSpec) -> TextAnchors:
 def _load_tower(spec: FeatureSpec, device: torch.device) -> tuple[Any, Any]:
     source = spec.pinned_source()
     with loading(spec.backbone):
-        tower = SiglipTextModel.from_pretrained(**source, dtype=fast_dtype(device), use_safetensors=True)
+        tower = load_network(SiglipTextModel, fast_dtype(device), **source)
         return AutoTokenizer.from_pretrained(**source), tower.to(device)

@@ -7,9 +7,11 @@ import torch
 from accelerate import tracking
 from filelock import FileLock
 from huggingface_hub import ModelCard
+from pyarrow import parquet
 
 import hf_vqa
 from hf_vqa.data.drawn import draw_world
+from hf_vqa.data.manifest import split_file
 from hf_vqa.models.loading import load_model
 from hf_vqa.training import accelerators, loop
 from hf_vqa.training.checkpoints import copy_of_weights
@@ -31,6 +33,17 @@ def prepared(folder, change, **options):
         writer.writerows(rows)
     assert tiny.run("prepare", "table", table, "--out", folder / "data") == 0
     return folder / "data"
+
+
+def answer_everything_with_yes(data):
+    table = parquet.read_table(file := data / split_file("train"))
+    rows = [row | {"answer": "yes", "answers": ["yes"]} for row in table.to_pylist()]
+    parquet.write_table(table.from_pylist(rows, table.schema), file)
+
+
+def rename_a_group(data):
+    file = data / "label_space.json"
+    file.write_text(file.read_text().replace('"color"', '"hue"'))
 
 
 @pytest.fixture
@@ -243,6 +256,18 @@ def test_a_finished_run_is_repeated_only_when_something_changed(tmp_path, refusa
     tiny.train(data, model, "--overwrite")
     (model / "model.safetensors").unlink()
     assert "incomplete model" in refusal(data, model)
+
+
+@pytest.mark.parametrize("edit", [answer_everything_with_yes, rename_a_group])
+def test_an_edit_to_a_prepared_dataset_is_learnt(edit, tmp_path, refusal):
+    (tmp_path / "groups.json").write_text('{"color": ["red", "green", "blue"]}')
+    table, data = draw_world(tmp_path / "raw", 14) / "questions.csv", tmp_path / "data"
+    assert tiny.run("prepare", "table", table, "--label-space", tmp_path / "groups.json", "--out", data) == 0
+    model = tiny.train(data, tmp_path / "model", derived_questions=0)
+    before = load_model(model)[0].label_space.groups
+    edit(data)
+    assert "from other data" in refusal(data, model, derived_questions=0)
+    assert load_model(tiny.train(data, model, "--overwrite", derived_questions=0))[0].label_space.groups != before
 
 
 @pytest.mark.parametrize("name", ["notes.txt", "training.json"])
