@@ -20,7 +20,7 @@ BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"^(?:\$ )?(?:hf-vqa|accelerate launch .*?(?:--module hf_vqa|(train)\.py)) (.*)", re.MULTILINE)
 # These need a server, a Hub, a GPU or downloads that are not imitated here, so they are only parsed.
 OUT_OF_REACH = re.compile(
-    r"hf-vqa demo|gradio_client|USER/|--multi_gpu|--import|--features|conceptnet|score (?!.*downloads/)"
+    r"hf-vqa demo|my-blip|gradio_client|USER/|--multi_gpu|--import|--features|conceptnet|score (?!.*downloads/)"
 )
 MEASUREMENTS = ("results.md", "performance.md")  # as are these pages' commands, which need the real data
 NEEDS_SIGLIP = re.compile(r"starter-|hf-vqa (?:ask|predict) (?!.*--model)")

@@ -57,11 +57,12 @@ def test_every_import_is_a_declared_dependency():
         return re.match(r"[\w-]+", requirement)[0].lower().replace("_", "-")
 
     project = tomllib.loads((tiny.ROOT / "pyproject.toml").read_text())["project"]
-    core, demo = set(map(plain, project["dependencies"])), set(map(plain, project["optional-dependencies"]["demo"]))
+    core, extras = set(map(plain, project["dependencies"])), project["optional-dependencies"]
     providers = packages_distributions()
     for file, name in imports():
         if (top := name.partition(".")[0]) not in {"hf_vqa", *sys.stdlib_module_names}:
-            declared = core | demo if "demo" in str(file) else core
+            extra = "demo" if "demo" in str(file) else "tune" if file.stem == "tuning" else None
+            declared = core | set(map(plain, extras.get(extra, ())))
             assert declared & set(map(plain, providers[top])), (file, name)
 
 

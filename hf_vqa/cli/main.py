@@ -18,6 +18,7 @@ COMMANDS = {
     "cluster": "group a list of answers into a label space",
     "extract": "turn photos or published feature files into a feature store",
     "train": "train a model",
+    "tune": "fine-tune the upper layers of the BLIP backbone",
     "evaluate": "score a model on a dataset",
     "predict": "answer every row of a table or dataset",
     "score": "score predictions as the official scorers do",
@@ -31,7 +32,7 @@ def build_parser(chosen: str | None) -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary.capitalize() + ".")
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         if name == chosen:
             module = import_module(f"hf_vqa.cli.{name}")
             module.add_arguments(command)

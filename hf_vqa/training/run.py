@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from hf_vqa.data.destination import refuse_to_delete
 from hf_vqa.data.opening import open_datasets
 from hf_vqa.errors import InputError
 from hf_vqa.files.columns import Columns
@@ -46,6 +47,7 @@ def train(
     if not overwrite and folder.checkpoint.exists() and checkpoint_record(folder.checkpoint)["format_version"] == 1:
         options = {"start_from": NOTHING} | options  # as every run of that format did, unless it was told otherwise
     plan = TrainingPlan(datasets, options, start, features)
+    refuse_to_delete(folder.out, [plan.spec.backbone] if Path(plan.spec.backbone).is_absolute() else [])
     folder.earlier_record(plan.fingerprint)
     accelerator = make_accelerator(plan.recipe, folder.logs)
     questions = TrainingData(plan)
