@@ -52,21 +52,17 @@ class Answerer:
         """Photos and questions are paired as the pipeline pairs them, and `options` are the pipeline's."""
         if not photos:
             raise InputError("choose a photo first")
-        photos, questions = paired(photos, questions)
-        if not 0 < len(questions) <= MAX_DEMO_BATCH:
-            raise InputError(f"a batch has from 1 to {MAX_DEMO_BATCH} questions, and this one has {len(questions):,}")
+        rows = [{"image": photo, "question": text} for photo, text in zip(*paired(photos, questions), strict=True)]
+        if not 0 < len(rows) <= MAX_DEMO_BATCH:
+            raise InputError(f"a batch has from 1 to {MAX_DEMO_BATCH} questions, and this one has {len(rows):,}")
         facts, concepts = checked_facts(facts), self.checked_concepts(concepts)
-        names = [self._suitable(question, facts) if model == AUTOMATIC else model for question in questions]
+        names = [self._suitable(row["question"], facts) if model == AUTOMATIC else model for row in rows]
         answered = {}
         for name in set(names):
-            rows = [
-                {"image": photo, "question": question}
-                for photo, question, chosen in zip(photos, questions, names, strict=True)
-                if chosen == name
-            ]
+            own = [row for row, chosen in zip(rows, names, strict=True) if chosen == name]
             vqa = self._edited(name, facts if name in self.with_knowledge else concepts)
             with _without_paths(photos):
-                answered[name] = iter(vqa(rows, **options))
+                answered[name] = iter(vqa(own, **options))
         return [(name, next(answered[name])) for name in names]
 
     def checked_concepts(self, rows: Any) -> Edits:

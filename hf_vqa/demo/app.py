@@ -1,5 +1,6 @@
 """The page, and how it is served. What happens in the browser is in `demo.js`, whose functions are `vqa.*`."""
 
+import json
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -78,7 +79,7 @@ def build_app(answerer: Answerer) -> gr.Blocks:
         ]
         filled += [
             result.select(None, None, [question, choices], js="() => [vqa.followUp, '']", **UNSEEN).then,
-            app.load(None, form, form, js="(...form) => vqa.restore(form)", **UNSEEN).then,
+            app.load(None, form, form, js=f"(...form) => vqa.restore(form, {json.dumps(names)})", **UNSEEN).then,
         ]
         for listen in (*filled, model.input, facts.change, concepts.change):
             listen(None, [photo, question], js="(...parts) => vqa.askIfGiven(parts)", **UNSEEN)

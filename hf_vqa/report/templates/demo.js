@@ -7,6 +7,7 @@ window.vqa = {
 
   ask(form) {
     document.querySelector("#result").scrollIntoView({ block: "nearest" });
+    this.changed(form);
     this.asked = { ticket: ++this.tickets, photo: form[0] };
     this.say("Looking…", "busy");
     return [{ number: this.tickets }, ...form];
@@ -18,9 +19,9 @@ window.vqa = {
 
   show(reply) {
     if (!reply || reply.ticket.number !== this.asked?.ticket) return;
-    if (reply.problem) return this.say(reply.problem, "problem");
     const place = document.querySelector("#reply");
-    place.innerHTML = reply.html;
+    place.innerHTML = reply.html ?? "";
+    if (reply.problem) return this.say(reply.problem, "problem");
     this.say(`Answer: ${place.querySelector(".vqa-verdict").innerText}`, "answered");
   },
 
@@ -36,25 +37,26 @@ window.vqa = {
   say(text, state) {
     document.querySelector("#status").textContent = text;
     document.querySelector("#status").dataset.state = state;
-    if (state !== "answered" && state !== "busy") document.querySelector("#reply").replaceChildren();
   },
 
   changed(form) {
     if (this.asked && form[0]?.path !== this.asked.photo?.path) {
       this.asked = null;
+      document.querySelector("#reply").replaceChildren();
       this.say("Press Ask when the photo and the question are ready.", "");
     }
     this.form = form;
   },
 
   // Once the connection is lost Gradio reports no changes, and when it returns Gradio reloads the page.
-  restore(form) {
-    this.form = JSON.parse(sessionStorage.getItem("hf_vqa")) ?? form;
+  restore(form, models) {
+    const key = `hf_vqa ${models}`; // a form for other models may not suit these
+    this.form = JSON.parse(sessionStorage.getItem(key)) ?? form;
     addEventListener("offline", () => this.say("The connection is lost. Your photo and your text are kept.", "problem"));
     addEventListener("online", () => this.say("The connection is back.", ""));
     addEventListener("pagehide", () => {
       const question = document.querySelector("#question :is(input, textarea)").value;
-      sessionStorage.setItem("hf_vqa", JSON.stringify(this.form.with(1, question)));
+      sessionStorage.setItem(key, JSON.stringify(this.form.with(1, question)));
     });
     return this.form;
   },
