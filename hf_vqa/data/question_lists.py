@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from hf_vqa.data.table_cells import ANSWER_SEPARATORS, listed
+from hf_vqa.data.table_cells import ANSWER_SEPARATORS, listed, tidy_question
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.files.cells import from_spreadsheet_safe
 from hf_vqa.files.delimited import text_encoding
@@ -30,7 +30,7 @@ def read_question_list(path: Path) -> list[dict[str, Any]]:
         elif len(choices) > MAX_CHOICES or not all(isinstance(choice, str) for choice in choices):
             problems.add(f"row {number}: the choices must be a list of at most {MAX_CHOICES:,} texts")
         else:
-            questions.append({"question": from_spreadsheet_safe(question), "choices": choices or None})
+            questions.append({"question": tidy_question(from_spreadsheet_safe(question)), "choices": choices or None})
     problems.raise_if_any()
     if not questions:
         raise InputError(f"{path}: holds no questions")

@@ -16,7 +16,7 @@ import msgspec
 from hf_vqa.data.manifest import split_name
 from hf_vqa.data.photo_paths import PhotoFinder
 from hf_vqa.data.splits import hints_at_split, split_called
-from hf_vqa.data.table_cells import ANSWER_SEPARATORS, exchanges, listed, mark_in
+from hf_vqa.data.table_cells import ANSWER_SEPARATORS, exchanges, listed, mark_in, tidy_question
 from hf_vqa.data.writing import Row, complete_row
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.files.cells import from_spreadsheet_safe
@@ -107,7 +107,7 @@ class QuestionTable:
         faults = [photo_fault] if photo_fault else []
         if not isinstance(question := cells["question"], str):
             return {}, [*faults, "the question must be one piece of text"]
-        question = " ".join(question.replace("\0", "").replace("<image>", " ").split())  # LLaVA's place for the photo
+        question = tidy_question(question)
         answer, answers = listed(cells.get("answer", "")), listed(cells.get("answers", ""), ANSWER_SEPARATORS)
         choices = listed(cells.get("choices", ""), ANSWER_SEPARATORS + ",")
         if not question:

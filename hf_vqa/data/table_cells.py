@@ -21,6 +21,11 @@ def mark_in(cell: Any) -> bool | None:
     return _MARKS.get(normalize("NFKC", cell).casefold().removesuffix("\ufe0f")) if isinstance(cell, str) else None
 
 
+def tidy_question(text: str) -> str:
+    """On one line with plain spaces, and without `<image>`, which is LLaVA's place for the photo."""
+    return " ".join(text.replace("\0", "").replace("<image>", " ").split())
+
+
 def listed(cell: Any, separators: str = "") -> list[Any]:
     """The cell's items. Plain text is one item, unless it has one of `separators`: then the first found cuts it."""
     if isinstance(cell, str) and _TYPED_LIST.fullmatch(cell):

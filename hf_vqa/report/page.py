@@ -14,7 +14,7 @@ from hf_vqa.models.base import VqaModel
 from hf_vqa.models.scores import withheld
 from hf_vqa.report.charts import calibration_chart, coverage_chart, sharing_chart
 from hf_vqa.report.evidence import Mark, answer_marks, picture_uri, reduced_photo, templates
-from hf_vqa.report.findings import OUTCOMES, ScoredRow, Findings
+from hf_vqa.report.findings import OUTCOMES, Findings, ScoredRow
 
 MATRIX_GROUPS = 15
 EXAMPLE_SIDE = 360

@@ -69,7 +69,7 @@ def test_each_question_has_its_own_choices(predict):
 
 
 def test_a_plain_list_of_questions_and_a_bad_one():
-    Path("q.txt").write_text("Is it red, or blue?\r\n\r\nOù est-il?", encoding="utf-16")
+    Path("q.txt").write_text("Is\xa0it red, or blue?\r\n\r\nOù est-il?", encoding="utf-16")
     assert [row["question"] for row in read_question_list(Path("q.txt"))] == ["Is it red, or blue?", "Où est-il?"]
     Path("q.csv").write_text("question,choices\nWhy?,\n,a|b")
     with pytest.raises(InputError, match=r"q\.csv: row 3: the question"):
