@@ -122,7 +122,8 @@ class VqaPipeline(Pipeline):
     ) -> int:
         """As `hf-vqa predict`, and also for a `Dataset`. Returns the number of answers.
 
-        `questions` are for a folder of photos: texts, or dicts with "question" and "choices". `options` are a call's.
+        `questions` are for a folder of photos: texts, dicts with "question" and "choices", or the `Path` of a file of
+        them. `options` are a call's.
         """
         from hf_vqa.inference.prediction import predict, predictions_file
         from hf_vqa.inference.sources import question_source

@@ -4,6 +4,7 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,8 @@ def _write_workbook(path: Path, columns: Sequence[str], records: Iterable[Record
         text.data_type, text.number_format = "s", "@"  # the format also keeps a correction such as 1/2 as typed
         return text
 
-    sheet.append(list(map(cell, columns)))
-    for record in records:
-        sheet.append([cell(record.get(name)) for name in columns])
+    with closing(sheet):  # left open by an interruption, it would print a traceback at exit
+        sheet.append(list(map(cell, columns)))
+        for record in records:
+            sheet.append([cell(record.get(name)) for name in columns])
     workbook.save(path)

@@ -80,6 +80,16 @@ def test_a_workbook_keeps_its_other_sheets_formulas_and_styles(tmp_path):
     assert workbook["answers"]["C2"].font.bold and workbook["notes"]["A1"].value == "kept"
 
 
+def test_an_interrupted_workbook_is_closed(tmp_path, monkeypatch):
+    from openpyxl.worksheet._write_only import WriteOnlyWorksheet
+
+    real, closed = WriteOnlyWorksheet.close, []
+    monkeypatch.setattr(WriteOnlyWorksheet, "close", lambda sheet: closed.append(real(sheet)))
+    with pytest.raises(ZeroDivisionError):
+        written(tmp_path, ".xlsx", (1 / number for number in (1, 0)))
+    assert closed
+
+
 def test_json_lines_keep_their_other_keys(tmp_path):
     (path := tmp_path / "s.jsonl").write_text('{"Photo": "a.jpg", "question": "Q?", "mine": [1]}')
     Sheet(path).change(0, answer="007")
