@@ -14,7 +14,8 @@ from transformers.utils import logging
 
 from hf_vqa.errors import InputError
 
-Key, Value = TypeVar("Key", bound=Hashable), TypeVar("Value")
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
 Loader = TypeVar("Loader", bound=Callable[..., Any])
 # While it loads, transformers changes torch's default dtype and initialisers for the whole process.
 _loading_lock = RLock()

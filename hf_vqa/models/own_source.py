@@ -61,7 +61,7 @@ def _source_of(module: str, barred: Sequence[Path]) -> ModuleSpec | None:
 
 def _imported_names(statements: Sequence[ast.stmt], package: str) -> dict[str, str]:
     """From each name that a module imports to its full dotted name."""
-    origins = {}
+    origins: dict[str, str] = {}
     for node in statements:
         if isinstance(node, ast.ImportFrom):
             source = resolve_name("." * node.level + (node.module or ""), package)

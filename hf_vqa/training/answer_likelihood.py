@@ -107,8 +107,8 @@ class AnswerLikelihood(nn.Module):
         states = decoder.bert.embeddings(written)
         for layer in decoder.bert.encoder.layer:
             own, cross = layer.attention.self, layer.crossattention.self
-            parts = (split_heads(part(states), heads) for part in (own.query, own.key, own.value))
-            read = join_heads(functional.scaled_dot_product_attention(*parts, is_causal=True))
+            queries, keys, values = (split_heads(part(states), heads) for part in (own.query, own.key, own.value))
+            read = join_heads(functional.scaled_dot_product_attention(queries, keys, values, is_causal=True))
             states = layer.attention.output(read, states)
             read = attend(cross.query(states), cross.key(fused), cross.value(fused), heads, mask)
             states = layer.feed_forward_chunk(layer.crossattention.output(read, states))

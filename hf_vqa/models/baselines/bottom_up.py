@@ -73,6 +73,7 @@ class BottomUpModel(FlatModel):
     @torch.no_grad()
     def with_label_space(self, space: LabelSpace, **changes: Any) -> Self:
         model = super().with_label_space(space, **changes)
-        new, old = model.slot_output.parametrizations.weight, self.slot_output.parametrizations.weight
+        layers: list[Any] = [model.slot_output, self.slot_output]
+        new, old = (layer.parametrizations.weight for layer in layers)
         new.original0.mul_(new.original1.norm() / old.original1.norm())  # so that the old answers keep their logits
         return model
