@@ -84,7 +84,7 @@ def examples(model, photos):
         if encoder.backwards:
             back = encoder.backwards(e.flip(0))[0]
             h, q = torch.cat([h, back.flip(0)], 1), torch.cat([q, back[-1]])
-        yield x, boxes, h, q
+        yield x, boxes, h + e if model.config.is_anchored and e.shape == h.shape else h, q
 
 
 def plain_mac(cells, x, h, q):
@@ -210,6 +210,7 @@ def assert_same_loss_and_gradients(model, fast, plain):
     [
         {},
         {"word_vectors": "anchors"},
+        {"word_vectors": "anchors", "word_size": 6},
         {"word_vectors": "anchors", "anchor_size": 9},
         {"recognizer_sees_question": False},
         AS_PUBLISHED,
@@ -333,7 +334,7 @@ def test_reading_shared_openings_once_equals_torchs_gru(questions):
     torch.manual_seed(0)
     gru, embedded = torch.nn.GRU(4, 3, batch_first=True), torch.randn(4, 4)
     tree = PrefixTree.of(padded(questions, 0).numpy())
-    words = read_tree(gru, embedded[tree.words], tree)
+    words = read_tree(gru, embedded[tree.words], tree)[tree.node_at]
     for at, ids in enumerate(questions):
         torch.testing.assert_close(words[at, : len(ids)], gru(embedded[ids])[0])
 

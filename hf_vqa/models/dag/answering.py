@@ -51,7 +51,7 @@ def answer(
         if model.evidence is not None:
             clues = confidence_clues(row["question"], observation, scores)
             rescored(answers, float(torch.lerp(model.evidence.calibrated(clues), clues[0], taught)))
-        if taught < 0.5 and (note := reason_to_decline(observation.findings)):
+        if taught < 0.5 and (note := reason_to_decline(row["question"], observation.findings)):
             answers[0]["note"] = note
         answers[0][TAUGHT] = taught
         results.append(answers)

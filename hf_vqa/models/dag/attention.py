@@ -60,7 +60,7 @@ class WordMatching(nn.Module):
 
     def attention_scores(self, matches: Tensor, question: Question) -> Tensor:
         """(questions, regions): look where the words that matter are."""
-        return ((self.gates(question.words)[..., :1] + 0.3) * matches).sum(1)
+        return ((question.through(self.gates)[..., :1] + 0.3) * matches).sum(1)
 
     def evidence(
         self, matches: Tensor, question: Question, attention: Tensor, mask: Tensor, largest: Tensor
@@ -70,9 +70,9 @@ class WordMatching(nn.Module):
         mean = matches.sum(-1) / mask.sum(-1, keepdim=True)
         overall = matches.gather(2, largest[:, None, None].expand(-1, matches.shape[1], 1))[..., 0]
         statistics = torch.stack([best, overall, mean, (matches * attention[:, None]).sum(-1)], -1)
-        roles = relu(self.word_roles(question.words)) * question.mask[..., None]
+        roles = relu(question.through(self.word_roles)) * question.mask[..., None]
         return (roles * self.statistics(statistics)).sum(1) / 3
 
     def mentioned(self, question: Question, anchors: Tensor) -> Tensor:
         """(questions, anchor): draws the answer towards words on offer ("red or blue?"), and away from the rest."""
-        return (self.gates(question.words)[..., 1:] * anchors).sum(1) / 2
+        return (question.through(self.gates)[:, None, :, 1] @ anchors)[:, 0] / 2

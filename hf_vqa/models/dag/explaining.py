@@ -1,5 +1,6 @@
 """The evidence that goes with an answer: its boxes, or the reason to decline."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from hf_vqa.models.base import Answer
@@ -12,8 +13,11 @@ from hf_vqa.text.normalisation import canonical_answer, lenient_answer
 from hf_vqa.vision.fusion import FusionEncoder, Patches
 
 
-def reason_to_decline(findings: QuestionFindings) -> str | None:
+def reason_to_decline(question: str, findings: QuestionFindings) -> str | None:
     """A question that counts things or asks if they exist has a true answer even when they do not."""
+    scripts = [unicodedata.name(letter, "").startswith("LATIN") for letter in question if letter.isalpha()]
+    if 2 * sum(scripts) < len(scripts):
+        return "this model reads English only, until it is taught questions in another language"
     if findings.parse.kind is Kind.UNRELATED:
         return "this does not read as a question about the photo"
     if findings.absence > 0.5 and findings.parse.kind not in (Kind.COUNT, Kind.EXISTS):

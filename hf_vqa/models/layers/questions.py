@@ -29,6 +29,11 @@ class Question(NamedTuple):
     words: Tensor  # (questions, words, hidden); padding holds any values
     mask: Tensor  # (questions, words)
     anchors: Tensor | None  # (questions, words, anchor): the words as the backbone's text tower embeds them
+    nodes: tuple[Tensor, Tensor] | None = None  # the distinct rows of `words`, and each word's index among them
+
+    def through(self, layer: nn.Module) -> Tensor:
+        """`layer(words)`, with no work on padding or on shared openings where the collator has found them."""
+        return layer(self.words) if self.nodes is None else functional.embedding(self.nodes[1], layer(self.nodes[0]))
 
 
 class QuestionEncoder(nn.Module):
@@ -40,7 +45,7 @@ class QuestionEncoder(nn.Module):
 
     def __init__(self, config: Any, bidirectional: bool = False) -> None:
         super().__init__()
-        self.vocab_size = config.vocab_size
+        self.vocab_size, self.hidden_size = config.vocab_size, config.hidden_size
         self.dropout = nn.Dropout(config.dropout)
         self.is_anchored = config.is_anchored
         if config.is_anchored:
@@ -75,19 +80,21 @@ class QuestionEncoder(nn.Module):
         embedded = self.embedding(known)
         if table is not None:
             embedded = embedded + self.projection(table * INPUT_LENGTH)
-        inputs = in_place(embedded)
+        has_shortcut = self.is_anchored and embedded.shape[-1] == self.hidden_size
         if tree is not None and self.backwards is None:
-            words = read_tree(self.recurrence, embedded, tree)
-        else:
-            words = read_padded(self.recurrence, inputs)
+            states = read_tree(self.recurrence, embedded, tree)
+            summary = states.index_select(0, last_states(tree.node_at, mask))
+            states = states + functional.embedding(tree.node_words, embedded) if has_shortcut else states
+            words = functional.embedding(tree.node_at, states)
+            return Question(self.dropout(summary), words, mask, anchors, (states, tree.node_at))
+        inputs = in_place(embedded)
+        words = read_padded(self.recurrence, inputs)
         summary = last_states(words, mask)
         if self.backwards is not None:
             backwards = read_padded(self.backwards, mirrored(inputs, mask))
             words = torch.cat([words, mirrored(backwards, mask)], -1)
             summary = torch.cat([summary, last_states(backwards, mask)], -1)
-        if inputs.shape[-1] == words.shape[-1] and self.is_anchored:
-            words = words + inputs
-        return Question(self.dropout(summary), words, mask, anchors)
+        return Question(self.dropout(summary), words + inputs if has_shortcut else words, mask, anchors)
 
     def _anchors(self, ids: Tensor, known: Tensor, new_word_anchors: Tensor | None) -> Tensor:
         anchors = functional.embedding(known, self.anchors)

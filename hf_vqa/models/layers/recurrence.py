@@ -55,7 +55,7 @@ def read_padded(layer: nn.GRU | nn.LSTM, inputs: Tensor) -> Tensor:
 
 
 def read_tree(gru: nn.GRU, embedded: Tensor, tree: PrefixTree) -> Tensor:
-    """The same from the (distinct words, width) embeddings. On a CPU, this leaves about a third of the arithmetic."""
+    """(distinct words, width) embeddings to (nodes, hidden). On a CPU, this leaves about a third of the arithmetic."""
     word_weight, weight, word_bias, bias = gru.all_weights[0]
     from_words = functional.linear(embedded, word_weight, word_bias)
     width, states = gru.hidden_size, [from_words.new_zeros(1, gru.hidden_size)]
@@ -67,7 +67,7 @@ def read_tree(gru: nn.GRU, embedded: Tensor, tree: PrefixTree) -> Tensor:
         state_gates, state_news = functional.linear(previous, state_weight, state_bias).split([2 * width, width], 1)
         reset, update = (word_gates + state_gates).sigmoid().chunk(2, 1)
         states.append(torch.lerp(torch.addcmul(word_news, reset, state_news).tanh(), previous, update))
-    return functional.embedding(tree.node_at, torch.cat(states[1:]))
+    return torch.cat(states[1:])
 
 
 def mirrored(states: Tensor, mask: Tensor) -> Tensor:
@@ -77,5 +77,5 @@ def mirrored(states: Tensor, mask: Tensor) -> Tensor:
 
 
 def last_states(states: Tensor, mask: Tensor) -> Tensor:
-    """(questions, words, hidden) to (questions, hidden)."""
+    """(questions, words, ...) to (questions, ...)."""
     return states[torch.arange(mask.shape[0], device=mask.device), mask.sum(1) - 1]
