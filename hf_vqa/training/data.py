@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -14,11 +14,13 @@ from hf_vqa.errors import InputError
 from hf_vqa.inference.batches import Order
 from hf_vqa.inference.features import PHOTO_COLUMNS, StoredPhotos, located_rows, store_for
 from hf_vqa.inference.photos import NO_PHOTO
+from hf_vqa.knowledge.scene_graphs import SceneGraph
 from hf_vqa.models.base import Corpus, VqaModel
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
 from hf_vqa.training.collation import EncodedRows
 from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.training.sources import TrainingSource
+from hf_vqa.vision.fusion import Patches
 from hf_vqa.vision.text_anchors import has_text_tower, text_anchors
 
 logger = logging.getLogger(__name__)
@@ -87,6 +89,15 @@ class TrainingData:
 
     def validation_rows(self) -> Iterator[Row]:
         return (row for row in self._split("validation") if row["answer"] is not None and self.photos.has_photo(row))
+
+    def boxed_photos(self) -> Iterator[tuple[SceneGraph, Patches]]:
+        """The training photos whose scene graphs have boxes, for a fusion encoder."""
+        for source in self.sources:
+            rows = located_rows(source.dataset, "train", PHOTO_COLUMNS)
+            numbers = {row["image_id"]: self.photos.number(row) for row in rows if self.photos.has_photo(row)}
+            for graph in source.scene_graphs():
+                if graph.image_id in numbers and any(thing.box for thing in graph.objects):
+                    yield graph, cast(Patches, self.photos.patches(numbers[graph.image_id]))
 
     def corpus(self, with_validation: bool = False) -> Corpus:
         return Corpus(

@@ -22,6 +22,7 @@ from hf_vqa.training.accelerators import start_trackers
 from hf_vqa.training.building import grown_model, new_model
 from hf_vqa.training.checkpoints import copy_of_weights
 from hf_vqa.training.data import TrainingData, TrainingSet
+from hf_vqa.training.detector import train_detector
 from hf_vqa.training.gate import fit_gate
 from hf_vqa.training.loop import Loop
 from hf_vqa.training.plan import TrainingPlan
@@ -58,11 +59,14 @@ class Run:
             else:
                 self.model, self.processor = new_model(plan.model_class, corpus, plan.recipe.settings)
             self.model.to(accelerator.device).eval().config.calibration = None
+            if plan.is_teaching:
+                self._fit_gate(with_validation=False)
+                self._fit_detector()
             encoded = self._encoded("train", data.rows())
             self._validation = self._encoded("validation", data.validation_rows()) if plan.is_teaching else None
         count = len(encoded.photo_numbers)
         if plan.is_teaching:
-            self._prepare_correction(encoded, with_validation=False)
+            self._centre_states(encoded)
         self._first_weights = copy_of_weights(self.model) if plan.refits else {}
         data.photos.keep_on(accelerator.device)
         self.loop = Loop(accelerator, self.model, encoded, plan.recipe.sized_for(count, plan.is_teaching))
@@ -74,13 +78,31 @@ class Run:
     def _encoded(self, name: str, rows: Iterator[Row]) -> TrainingSet:
         return self.data.encoded(self.model, self.processor, rows, self.scratch / f"{name}.arrow")
 
-    def _prepare_correction(self, encoded: TrainingSet, with_validation: bool) -> None:
-        correction, count = self.model.networks[-1], len(encoded.photo_numbers)
-        stride = -(-count // SAMPLED_ROWS)
-        states = torch.from_numpy(encoded.encoded.take(np.arange(0, count, stride))["fusion_states"])
-        correction.grounding.state_centring.fit(states.unflatten(1, (-1, self.model.config.feature_size)))
-        questions = [row["question"] for row in islice(self.data.rows(with_validation), 0, None, stride)]
-        fit_gate(correction.gate, fusion_encoder(self.plan.spec, self.model.device), questions, count)
+    def _fit_gate(self, with_validation: bool) -> None:
+        count = sum(1 for _ in self.data.rows(with_validation))
+        sample = [
+            row["question"] for row in islice(self.data.rows(with_validation), 0, None, -(-count // SAMPLED_ROWS))
+        ]
+        torch.manual_seed(self.plan.recipe.seed)
+        fit_gate(self.model.networks[-1].gate, fusion_encoder(self.plan.spec, self.model.device), sample, count)
+
+    def _fit_detector(self) -> None:
+        model = self.model
+        if model.evidence is None or not (boxed := list(self.data.boxed_photos())):
+            return
+        logger.info(f"Teaching the detector from the boxes of {len(boxed):,} photos")
+        start, newest = [model.evidence.detector, *model.taught_detectors.values()][-1], len(model.networks) - 1
+        encoder, (graphs, photos) = fusion_encoder(self.plan.spec, model.device), zip(*boxed, strict=True)
+        model.taught_detectors[str(newest)] = train_detector(
+            start, encoder, graphs, photos, seed=self.plan.recipe.seed
+        )
+        model.config.taught_detectors = [*map(int, model.taught_detectors)]
+
+    def _centre_states(self, encoded: TrainingSet) -> None:
+        count = len(encoded.photo_numbers)
+        states = encoded.encoded.take(np.arange(0, count, -(-count // SAMPLED_ROWS)))["fusion_states"]
+        sample = torch.from_numpy(states).unflatten(1, (-1, self.model.config.feature_size))
+        self.model.networks[-1].grounding.state_centring.fit(sample)
 
     def fit(self, checkpoint: Path, fingerprint: str) -> list[dict[str, Any]]:
         """Returns a record for each epoch."""
@@ -95,10 +117,9 @@ class Run:
             best = max(reversed(history), key=lambda epoch: epoch["validation_accuracy"])["epoch"]
             recipe = msgspec.structs.replace(recipe, stages=[Stage(best, recipe.stages[0].learning_rate)])
         self.model.load_state_dict(self._first_weights)
-        encoded = self._encoded("all", self.data.rows(with_validation=True))
         if self.plan.is_teaching:
-            torch.manual_seed(recipe.seed)
-            self._prepare_correction(encoded, with_validation=True)
+            self._fit_gate(with_validation=True)
+        encoded = self._encoded("all", self.data.rows(with_validation=True))
         logger.info("Training again, with the validation questions too")
         Loop(self.accelerator, self.model, encoded, recipe).run(lambda: None, checkpoint, fingerprint)
 

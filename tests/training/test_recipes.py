@@ -192,6 +192,7 @@ def test_the_manual_describes_every_option_and_setting():
         "text_config",
         "anchor_size",
         "corrections",
+        "taught_detectors",
         "name_tokens",
         "evidence",
     }

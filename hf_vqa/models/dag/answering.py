@@ -15,7 +15,6 @@ from hf_vqa.models.dag.parsing import Kind
 from hf_vqa.models.processing import Columns, Row
 from hf_vqa.models.scores import TAUGHT, rescored
 from hf_vqa.text.normalisation import canonical_answer
-from hf_vqa.vision.fusion import fusion_encoder
 from hf_vqa.vision.regions import Regions
 
 
@@ -56,8 +55,7 @@ def answer(
         answers[0][TAUGHT] = taught
         results.append(answers)
     if model.evidence is not None:
-        encoder, photos = fusion_encoder(model.config.feature_spec, model.device), [row["patches"] for row in rows]
-        add_boxes(model.evidence, encoder, photos, [observation.findings for observation in observations], results)
+        add_boxes(model, rows, [observation.findings for observation in observations], results)
     return results
 
 

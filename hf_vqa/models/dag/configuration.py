@@ -34,6 +34,7 @@ class DagConfig(ClassifierConfig):
         question_shortcut: Lets the question reach the group scores and the recognizers beside eq. 7's product.
         given_group: Reads the group from each row instead of predicting it: the concept recognition task.
         corrections: With the pretrained grounding, the number of rounds of teaching.
+        taught_detectors: Which of those rounds had scene graphs, and so have a detector for their questions.
         name_tokens: With it, each slot's name as the decoder's tokens.
         evidence: With it, the sizes of the question parser and the detector, if the model has them.
     """
@@ -55,6 +56,7 @@ class DagConfig(ClassifierConfig):
     feature_dropout: float | int = 0.5
     given_group: bool = False
     corrections: int = 0
+    taught_detectors: list | None = None
     name_tokens: list | None = None
     evidence: dict | None = None
 

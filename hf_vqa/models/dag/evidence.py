@@ -24,6 +24,10 @@ class Vote(IntEnum):
     SIDE = 4  # by the boxes' centres
 
 
+def new_detector(feature_size: int, sizes: Mapping[str, int]) -> Detector:
+    return Detector(feature_size, sizes["attention_maps"], sizes["detector_size"])
+
+
 class Evidence(nn.Module):
     """A parser that finds what a question names, a detector that looks for it, and how far to believe them.
 
@@ -36,7 +40,7 @@ class Evidence(nn.Module):
     def __init__(self, feature_size: int, sizes: Mapping[str, int]) -> None:
         super().__init__()
         self.parser = QuestionParser(feature_size, sizes["parser_size"], sizes["parser_layers"])
-        self.detector = Detector(feature_size, sizes["attention_maps"], sizes["detector_size"])
+        self.detector = new_detector(feature_size, sizes)
         self.trust = ZeroEmbedding(len(Vote), 3)  # in the decoder, in the vote, and the first answer's bias
         self.premise = ZeroLinear(3, 1)
         self.confidence = ZeroLinear(CONFIDENCE_CLUES, 1)

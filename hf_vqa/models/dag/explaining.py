@@ -2,15 +2,16 @@
 
 import unicodedata
 from collections.abc import Sequence
+from typing import Any
 
 from hf_vqa.models.base import Answer
-from hf_vqa.models.dag.evidence import Evidence
-from hf_vqa.models.dag.looking import QuestionFindings, look_for
+from hf_vqa.models.dag.looking import QuestionFindings, detectors_for, look_for
 from hf_vqa.models.dag.parsing import Kind, Scope
 from hf_vqa.models.dag.probing import Detection
 from hf_vqa.models.dag.voting import NUMBERS
+from hf_vqa.models.processing import Row
 from hf_vqa.text.normalisation import canonical_answer, lenient_answer
-from hf_vqa.vision.fusion import FusionEncoder, Patches
+from hf_vqa.vision.fusion import fusion_encoder
 
 
 def reason_to_decline(question: str, findings: QuestionFindings) -> str | None:
@@ -26,16 +27,18 @@ def reason_to_decline(question: str, findings: QuestionFindings) -> str | None:
 
 
 def add_boxes(
-    evidence: Evidence,
-    encoder: FusionEncoder,
-    photos: Sequence[Patches],
-    findings: Sequence[QuestionFindings],
-    results: Sequence[list[Answer]],
+    model: Any, rows: Sequence[Row], findings: Sequence[QuestionFindings], results: Sequence[list[Answer]]
 ) -> None:
     """Where the answer is itself a thing, the best one is looked for, and the runners-up go without a box."""
+    encoder = fusion_encoder(model.config.feature_spec, model.device)
+    detectors = detectors_for(model, encoder, [row["question"] for row in rows])
     named = [at for at, found in enumerate(findings) if found.parse.kind is Kind.OBJECT]
-    phrases = [canonical_answer(results[at][0]["answer"]) for at in named]
-    for at, detection in zip(named, look_for(evidence, encoder, [photos[at] for at in named], phrases), strict=True):
+    named.sort(key=lambda at: rows[at]["patches"].key)
+    photos, phrases = (
+        [rows[at]["patches"] for at in named],
+        [canonical_answer(results[at][0]["answer"]) for at in named],
+    )
+    for at, detection in zip(named, look_for(encoder, [detectors[at] for at in named], photos, phrases), strict=True):
         _set_boxes(results[at][0], _best_box([detection]))
     for found, answers in zip(findings, results, strict=True):
         for answer in answers if found.parse.kind is not Kind.OBJECT else ():

@@ -9,7 +9,7 @@ from torch.nn import functional
 from hf_vqa.models.classifier.modeling import Batch
 from hf_vqa.models.dag.attention import MacAttention, SoftAttention, WordMatching
 from hf_vqa.models.dag.configuration import DagConfig
-from hf_vqa.models.layers.photos import Centring, SharedDropout, masked_softmax
+from hf_vqa.models.layers.photos import Centring, SharedDropout, Standardising, masked_softmax
 from hf_vqa.models.layers.questions import INPUT_LENGTH, QuestionEncoder
 from hf_vqa.vision.fusion import FUSION_STATES
 
@@ -84,7 +84,9 @@ class PretrainedGrounding(RegionGrounding):
 
     def __init__(self, config: DagConfig) -> None:
         super().__init__(config)
-        self.state_centring = Centring(FUSION_STATES, config.feature_size)
+        self.centring = Standardising(config.feature_size)
+        self.state_centring = Standardising(FUSION_STATES, config.feature_size)
+        self.read_place = nn.Linear(4, config.hidden_size, bias=False)
         self.read_states = nn.Linear(FUSION_STATES * config.feature_size, config.hidden_size)
         self.read_absence = nn.Linear(1, config.hidden_size, bias=False)
         self.fused_size += config.hidden_size
@@ -92,7 +94,8 @@ class PretrainedGrounding(RegionGrounding):
     def forward(self, batch: Batch) -> Grounded:
         grounded = super().forward(batch)
         states = self.feature_dropout(self.state_centring(batch.fusion_states, INPUT_LENGTH).flatten(1))
-        read = self.read_states(states)
+        place = batch.layout.matmul(grounded.attention, batch.regions.region_boxes.to(grounded.attention.dtype))
+        read = self.read_states(states) + self.read_place(4 * place - 2)  # where it looked, for "left" and "right"
         if batch.absence is not None:
             read = read + self.read_absence(batch.absence.to(states.dtype).reshape(-1, 1))
         read = self.dropout(functional.gelu(read))

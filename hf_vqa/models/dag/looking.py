@@ -1,13 +1,14 @@
 """Reading a question, and looking in its photo for the things that it names."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 import xxhash
 from torch.nn.utils.rnn import pad_sequence
 
+from hf_vqa.models.dag.detection import Detector
 from hf_vqa.models.dag.evidence import Evidence
 from hf_vqa.models.dag.parses import Parse, decode_parses
 from hf_vqa.models.dag.parsing import Kind
@@ -38,16 +39,24 @@ def parse_questions(evidence: Evidence, encoder: FusionEncoder, questions: Seque
 
 
 def look_for(
-    evidence: Evidence, encoder: FusionEncoder, photos: Sequence[Patches], phrases: Sequence[str]
+    encoder: FusionEncoder, detectors: Sequence[Detector], photos: Sequence[Patches], phrases: Sequence[str]
 ) -> list[Detection]:
-    """Each phrase in the photo at the same place. For a stored photo, each detector looks only once."""
+    """Each phrase with the detector and photo at the same place. For a stored photo, a detector looks only once."""
 
     def compute(places: list[int]) -> list[Arrays]:
-        found = detect(evidence.detector, encoder, [photos[at] for at in places], [phrases[at] for at in places])
-        return [{name: np.array(values, np.float32) for name, values in _listed(one).items()} for one in found]
+        found: dict[int, Detection] = {}
+        for detector in digests:
+            own = [at for at in places if detectors[at] is detector]
+            found |= zip(
+                own, detect(detector, encoder, [photos[at] for at in own], [phrases[at] for at in own]), strict=True
+            )
+        return [{name: np.array(values, np.float32) for name, values in _listed(found[at]).items()} for at in places]
 
-    detector = _digest(evidence.detector) if photos and photos[0].store else ""
-    jobs = [(photo, ("detection", detector, phrase.lower())) for photo, phrase in zip(photos, phrases, strict=True)]
+    digests = {it: _digest(it) if photos[0].store else str(id(it)) for it in dict.fromkeys(detectors)}
+    jobs = [
+        (photo, ("detection", digests[detector], phrase.lower()))
+        for detector, photo, phrase in zip(detectors, photos, phrases, strict=True)
+    ]
     return [
         Detection(float(arrays["presence"]), *(torch.tensor(arrays[name]) for name in Detection._fields[1:]))
         for arrays in cached(jobs, compute, PROBES_AT_ONCE)
@@ -65,12 +74,23 @@ def _digest(module: torch.nn.Module) -> str:
     return digest.hexdigest()
 
 
+def detectors_for(model: Any, encoder: FusionEncoder, questions: Sequence[str]) -> list[Detector]:
+    """A detector that learnt a user's field serves that field's questions, and the starter's serves the rest."""
+    chosen = [model.evidence.detector] * len(questions)
+    for at, detector in model.taught_detectors.items():
+        embeddings = torch.stack([*map(encoder.mean_embedding, encoder.tokenize(questions))])
+        logits = model.networks[int(at)].gate(embeddings).tolist()
+        chosen = [detector if logit > 0 else earlier for logit, earlier in zip(logits, chosen, strict=True)]
+    return chosen
+
+
 def find(
-    evidence: Evidence | None, encoder: FusionEncoder, photos: Sequence[Patches], questions: Sequence[str]
+    model: Any, encoder: FusionEncoder, photos: Sequence[Patches], questions: Sequence[str]
 ) -> list[QuestionFindings]:
     """A model with no `evidence` takes every question to be about the whole scene."""
-    if evidence is None:
+    if (evidence := model.evidence) is None:
         return [QuestionFindings(Parse(Kind.SCENE, 1.0), {}, 0.0, None) for _ in questions]
+    detectors = detectors_for(model, encoder, questions)
     parses = parse_questions(evidence, encoder, questions)
     wanted = [
         (at, phrase.text)
@@ -78,7 +98,9 @@ def find(
         for phrase in (*parse.premises[:MOST_PHRASES], *_sought(parse))
     ]
     detections: list[dict[str, Detection]] = [{} for _ in parses]
-    found = look_for(evidence, encoder, [photos[at] for at, _ in wanted], [text for _, text in wanted])
+    found = look_for(
+        encoder, [detectors[at] for at, _ in wanted], [photos[at] for at, _ in wanted], [text for _, text in wanted]
+    )
     for (at, text), detection in zip(wanted, found, strict=True):
         detections[at][text] = detection
     return [_findings(evidence, *of_question) for of_question in zip(parses, detections, strict=True)]

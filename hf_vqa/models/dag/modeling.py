@@ -16,7 +16,7 @@ from hf_vqa.models.dag import answering, losses
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.dag.correction import Correction
 from hf_vqa.models.dag.diagnosis import diagnose
-from hf_vqa.models.dag.evidence import Evidence
+from hf_vqa.models.dag.evidence import Evidence, new_detector
 from hf_vqa.models.dag.losses import Recognised, Targets
 from hf_vqa.models.dag.networks import DagNetworks, Predicted
 from hf_vqa.models.dag.new_concepts import with_choices, with_concepts
@@ -60,6 +60,9 @@ class DagModel(ClassifierModel):
         self.evidence = Evidence(config.feature_size, config.evidence) if config.evidence else None
         kind, count = (Correction, config.corrections) if config.is_pretrained else (DagNetworks, 1)
         self.networks: Any = nn.ModuleList(kind(config, self.table.groups) for _ in range(count))
+        self.taught_detectors: Any = nn.ModuleDict(
+            {str(at): new_detector(config.feature_size, config.evidence or {}) for at in config.taught_detectors or ()}
+        )
         self.post_init()
 
     @can_return_tuple
@@ -184,7 +187,7 @@ class DagModel(ClassifierModel):
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
-        for frozen in [*self.networks[:-1], self.evidence] if mode else ():
+        for frozen in [*self.networks[:-1], self.evidence, self.taught_detectors] if mode else ():
             if frozen is not None:
                 frozen.eval()
         return self

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from hf_vqa.models.dag.evidence import Evidence
 from hf_vqa.models.dag.looking import QuestionFindings, find
 from hf_vqa.models.dag.parses import Parse
 from hf_vqa.models.dag.voting import Ballot, ballot_of
@@ -39,12 +38,13 @@ def observe(model: Any, rows: Sequence[Row]) -> list[Observation]:
     observations: dict[int, Observation] = {}
     for start in range(0, len(photos), REMEMBERED_PHOTOS):
         places = [at for run in photos[start : start + REMEMBERED_PHOTOS] for at in run]
-        observations |= zip(places, _observe(model.evidence, encoder, [rows[at] for at in places]), strict=True)
+        observations |= zip(places, _observe(model, encoder, [rows[at] for at in places]), strict=True)
     return [observations[at] for at in range(len(rows))]
 
 
-def _observe(evidence: Evidence | None, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Observation]:
-    findings = find(evidence, encoder, [row["patches"] for row in rows], [row["question"] for row in rows])
+def _observe(model: Any, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Observation]:
+    evidence = model.evidence
+    findings = find(model, encoder, [row["patches"] for row in rows], [row["question"] for row in rows])
     offers = [_offered(row, found.parse) for row, found in zip(rows, findings, strict=True)]
     questions = [
         [PhotoQuestion(row["patches"], text, names) for text in wordings(row["question"], found.parse)]

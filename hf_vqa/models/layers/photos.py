@@ -75,6 +75,30 @@ class Centring(nn.Module):
         return scale(centred, length / centred.norm(dim=-1, keepdim=True).clamp(min=1e-6)).to(self.mean.dtype)
 
 
+class Standardising(Centring):
+    """Centring in which each dimension has the same spread. In a field that the backbone never saw, the dimensions
+    that tell photos apart are often the faint ones.
+
+    Example:
+        standardising = Standardising(768)
+        standardising.fit(sample)
+    """
+
+    def __init__(self, *shape: int) -> None:
+        super().__init__(*shape)
+        self.gain = nn.Buffer(torch.ones(shape))
+
+    @torch.no_grad()
+    def fit(self, vectors: Tensor) -> None:
+        super().fit(vectors)
+        variance = nn.functional.normalize(vectors.float(), dim=-1).var(0, correction=0)
+        self.gain.copy_((variance + 0.1 * variance.mean(-1, keepdim=True) + 1e-8).rsqrt())
+
+    def forward(self, vectors: Tensor, length: float = 1.0) -> Tensor:
+        scaled = super().forward(vectors) * self.gain
+        return scaled * (length / scaled.norm(dim=-1, keepdim=True).clamp(min=1e-6))
+
+
 class SharedDropout(nn.Dropout):
     """Drops the same features from all of a photo's regions. A mask for each region costs more than its layer."""
 
