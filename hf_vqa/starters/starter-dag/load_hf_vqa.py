@@ -1,4 +1,4 @@
-"""Lets transformers load this model with trust_remote_code=True. The code is in the hf_vqa package."""
+"""Lets transformers load this model with trust_remote_code=True. Its code is in hf_vqa."""
 
 try:
     from hf_vqa.models.dag import DagConfig, DagModel, ClassifierProcessor
