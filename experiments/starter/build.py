@@ -60,10 +60,12 @@ def fit(name: str, module: torch.nn.Module, loss: Callable[[], torch.Tensor]) ->
         value.backward()
         return value
 
-    before = float(optimizer.step(step))
+    before = float(optimizer.step(step).detach())
     module.requires_grad_(False)
     print(
-        f"{name}: loss {before:.3f} to {loss():.3f}", [it.round(decimals=2).tolist() for it in parameters], flush=True
+        f"{name}: loss {before:.3f} to {loss():.3f}",
+        [it.double().round(decimals=2).tolist() for it in parameters],
+        flush=True,
     )
 
 
