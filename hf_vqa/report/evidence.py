@@ -14,6 +14,7 @@ from hf_vqa.vision.photos import Photo, load_photo
 COLOURS = ("#1d4ed8", "#c2410c", "#047857", "#7e22ce")  # white text is legible on each
 CERTAINTY_COLOURS = {"sure": COLOURS[0], "doubtful": "#b45309", "declined": "#4b5563"}
 EVEN_ODDS = 0.5
+SMALL_BOX = 0.2  # of the photo's side
 
 # Escaping is always on: questions, answers and facts are anyone's text.
 templates = Environment(
@@ -54,6 +55,16 @@ class Mark(NamedTuple):
     width: float
     height: float
     is_dashed: bool = False
+
+    def label_place(self, number: int) -> str:
+        """Marks take turns at the top and the bottom, since they often share a corner. A small one is not covered."""
+        is_low = number % 2 == 1
+        if min(self.width, self.height) >= SMALL_BOX:
+            return "low" if is_low else "high"
+        has_room_above, has_room_below = self.top > SMALL_BOX / 2, self.top + self.height < 1 - SMALL_BOX / 2
+        if has_room_below and (is_low or not has_room_above):
+            return "below"
+        return "above" if has_room_above else "high"
 
     @classmethod
     def around(cls, box: Sequence[float], label: str, colour: str, size: tuple[int, int] = (1, 1)) -> "Mark":

@@ -45,7 +45,7 @@ def plot_answer(
     axes.set(xlim=(-MARGIN, page_width - MARGIN), ylim=(page_height - MARGIN, -MARGIN))
     axes.set_axis_off()
     for number, mark in enumerate(answer_marks(answers[0], size)):
-        _draw_mark(axes, mark, width, height, is_low=number % 2 == 1)
+        _draw_mark(axes, mark, width, height, mark.label_place(number))
     top = 0.0
     for line in lines:
         _draw_line(axes, line, width + MARGIN, top + _height(line) / 2)
@@ -97,20 +97,22 @@ def _draw_line(axes: Axes, line: TextLine, left: float, middle: float) -> None:
     axes.text(left, middle, line.text, size=line.size, color=line.colour, weight=line.weight, va="center")
 
 
-def _draw_mark(axes: Axes, mark: Mark, width: float, height: float, is_low: bool) -> None:
-    """Labels take turns at the top and the bottom, since boxes often share a corner."""
+def _draw_mark(axes: Axes, mark: Mark, width: float, height: float, label_place: str) -> None:
     left, top, halo = mark.left * width, mark.top * height, [withStroke(linewidth=4, foreground="white")]
     outline = Rectangle((left, top), mark.width * width, mark.height * height, fill=False, path_effects=halo)
     outline.set(edgecolor=mark.colour, linewidth=2, linestyle="--" if mark.is_dashed else "-")
     axes.add_patch(outline)
     if not mark.label:
         return
+    edge = top if label_place in ("high", "above") else top + mark.height * height
+    hangs, is_right = label_place in ("high", "below"), mark.left > 0.6
     axes.text(
-        left + 3,
-        top + mark.height * height - 3 if is_low else top + 3,
+        left + mark.width * width - 3 if is_right else left + 3,
+        edge + 3 if hangs else edge - 3,
         clipped(mark.label, 16),
         color="white",
         size=10,
-        va="bottom" if is_low else "top",
+        ha="right" if is_right else "left",
+        va="top" if hangs else "bottom",
         bbox={"facecolor": mark.colour, "linewidth": 0, "pad": 2.5},
     )

@@ -30,6 +30,13 @@ def test_every_instance_is_marked_and_nothing_else(answer, labels):
     assert [(mark.label, mark.left) for mark in answer_marks(answer, (100, 100))] == labels
 
 
+def test_a_label_does_not_cover_a_small_box():
+    boxes = [RIGHT, [40, 40, 45, 50], [40, 0, 45, 10], [40, 90, 45, 100]]
+    marks = [answer_marks(SURE | {"box": box, "boxes": [box]}, (100, 100))[0] for box in boxes]
+    assert [mark.label_place(0) for mark in marks] == ["high", "above", "below", "above"]
+    assert [mark.label_place(1) for mark in marks] == ["low", "below", "below", "above"]
+
+
 @pytest.mark.parametrize(("level", "answer"), ANSWERS)
 def test_the_panel_and_the_plot_show_how_far_to_trust_an_answer(tmp_path, level, answer):
     assert certainty(answer) == level
