@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--host", default=LOOPBACK, metavar="ADDRESS", help="where to listen (default: this computer alone)"
     )
-    parser.add_argument("--port", type=int, metavar="N", help="(default: a free one, from 7860)")
+    parser.add_argument("--port", type=int, metavar="N", help="(default: a free one)")
     parser.add_argument(
         "--review", type=Path, metavar="SHEET", help="check and correct a sheet from `predict`, and teach the model"
     )

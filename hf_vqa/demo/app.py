@@ -40,7 +40,7 @@ def build_app(answerer: Answerer) -> gr.Blocks:
                     label="Photo", type="filepath", image_mode=None, sources=["upload"], height=300, buttons=[]
                 )
                 question = gr.Textbox(label="Question", max_length=MAX_QUESTION_CHARACTERS, elem_id="question")
-                choices = gr.Textbox(label="Choices", placeholder="Optional answers to pick from: indoors, outdoors")
+                choices = gr.Textbox(label="Choices", placeholder="Optional, as in: indoors, outdoors")
                 model = gr.Radio([AUTOMATIC, *names], value=AUTOMATIC, label="Model", visible=len(names) > 1)
                 ask = gr.Button("Ask", variant="primary", elem_id="ask")
             with gr.Column(min_width=280):
@@ -116,7 +116,7 @@ def _reply(answerer: Answerer, ticket: Any, photo: str, question: str, choices: 
     """The answer as HTML, with the ticket by which the page tells it from an earlier question's."""
 
     def best_answers(questions: list[str]) -> list[Answer]:
-        return [answers[0] for _, answers in answerer.batch([photo], questions, name, *options[1:])]
+        return [answers[0] for _, answers in answerer.batch([photo], questions, *options)]
 
     try:
         listed = [choice.strip() for choice in (choices or "").split(",") if choice.strip()]

@@ -8,14 +8,19 @@ from hf_vqa.report.evidence import certainty
 
 FOLLOW_UPS = 3
 _EXAMPLES = [  # photo, question, whether it needs facts
-    ("chelsea.png", "What animal is this?", False),
-    ("coffee.png", "What color is the cup?", False),
-    ("rocket.jpg", "What color is the sky?", False),
-    ("astronaut.png", "What is the woman wearing?", False),
+    ("coffee.png", "What utensil is on the saucer?", False),
+    ("chelsea.png", "How many eyes does the cat have?", False),
+    ("astronaut.png", "What color is her suit?", False),
+    ("rocket.jpg", "What color is the dog?", False),  # which it declines
     ("coffee.png", "Which object is used for drinking?", True),
     ("chelsea.png", "Which animal here can purr?", True),
 ]
-_ABOUT_THE_PHOTO = ["What is in the picture?", "Where is this?", "Is there a person?", "What color is it?"]
+_ABOUT_THE_PHOTO = [
+    "What is in the picture?",
+    "Is there a person?",
+    "What is the main color?",
+    "Is this indoors or outdoors?",
+]
 _ABOUT_A_THING = ["What is the {} used for?", "Where can the {} be found?", "What can the {} do?"]
 
 
@@ -30,7 +35,7 @@ def examples(can_see: bool, has_facts: bool) -> list[list[str]]:
 def follow_ups(question: str, best: Answer, ask: Callable[[list[str]], list[Answer]]) -> list[str]:
     """Up to three that the model is sure of on this photo. `ask` gives its best answer to each of some questions."""
     things = [fact[0] for fact in best.get("facts", ())]
-    candidates = [template.format(things[0]) for template in _ABOUT_A_THING] if things else _ABOUT_THE_PHOTO
-    candidates = [text for text in candidates if text.lower() != question.strip().lower()]
+    candidates = [template.format(things[0]) for template in _ABOUT_A_THING] if things else []
+    candidates = [text for text in candidates + _ABOUT_THE_PHOTO if text.lower() != question.strip().lower()]
     answered = zip(candidates, ask(candidates), strict=True)
     return [text for text, answer in answered if certainty(answer) == "sure"][:FOLLOW_UPS]

@@ -115,12 +115,14 @@ def test_suggestions_use_photos_that_are_installed_and_never_repeat_the_question
         assert min(load_photo(Path(path))[1]) >= 300
     best, sure = {"facts": [["cup", "UsedFor", "drinking"]]}, {"answer": "shelf", "score": 0.9}
     suggested = follow_ups("what is the cup used for?", best, lambda questions: [sure] * len(questions))
-    assert suggested == ["Where can the cup be found?", "What can the cup do?"]
+    assert suggested == ["Where can the cup be found?", "What can the cup do?", "What is in the picture?"]
 
 
 def test_a_question_that_the_model_declines_or_doubts_is_not_suggested():
     answers = [{"answer": None, "score": 0.9}, {"answer": "shelf", "score": 0.2}, {"answer": "hold", "score": 0.8}]
-    assert follow_ups("Why?", {"facts": [["cup", "IsA", "cup"]]}, lambda _: answers) == ["What can the cup do?"]
+    best = {"facts": [["cup", "IsA", "cup"]]}
+    suggested = follow_ups("Why?", best, lambda questions: answers + answers[:1] * (len(questions) - 3))
+    assert suggested == ["What can the cup do?"]
 
 
 @pytest.mark.parametrize(

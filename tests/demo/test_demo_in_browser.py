@@ -94,9 +94,11 @@ def test_asking_with_follow_ups_choices_and_concepts(page, answerer):
     expect(page.locator(".vqa-panel")).not_to_contain_text("Teal")
 
     group = page.get_by_label("Group")
+    page.add_style_tag(content=".options, .option-list { max-height: 20px !important; }")  # so that it scrolls
     for name in (answerer.groups[0], "breed"):
         group.fill(name)
         group.press("Tab")
+        expect(page.get_by_role("textbox", name="Concept")).to_be_focused()
         page.get_by_role("textbox", name="Concept").fill(f"new {name}")
         page.get_by_role("button", name="Add concept").click()
         expect(page.locator("#concepts li")).to_have_count(1)

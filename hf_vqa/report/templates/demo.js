@@ -85,3 +85,8 @@ window.vqa = {
     draw();
   },
 };
+
+// Tab would move to a dropdown's scrolling list just as it closes, and the focus would be lost.
+addEventListener("keydown", ({ key }) => {
+  if (key === "Tab") for (const list of document.querySelectorAll(".options, .option-list")) list.tabIndex = -1;
+}, true);
