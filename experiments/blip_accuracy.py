@@ -17,7 +17,6 @@ from hf_vqa.hardware import default_device, fast_dtype
 from hf_vqa.vision.photos import load_photo
 from hf_vqa.vision.spec import FUSION_BACKBONE
 
-
 BATCH_SIZE = 64
 
 

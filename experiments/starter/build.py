@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import torch
-from questions import asked_by_people, made_from_boxes
+from questions import asked_by_people, made_from_answers, made_from_boxes
 from safetensors.torch import load_file
 from torch.nn import functional
 
@@ -125,11 +125,11 @@ def fit_confidence(model: DagModel, examples: list[tuple[dict, Observation]]) ->
         scores = likeliest(model, of_slots, observation, 0.0, False, 2)
         clues.append(confidence_clues(row["question"], observation, scores))
         right.append(float(scores[0][0] == row["answer"]))
-    inputs, targets = torch.stack(clues), torch.tensor(right)
+    inputs, targets = [*map(torch.stack, zip(*clues, strict=True))], torch.tensor(right)
     fit(
         "confidence",
         model.evidence.confidence,
-        lambda: functional.binary_cross_entropy_with_logits(model.evidence.calibrated(inputs), targets),
+        lambda: functional.binary_cross_entropy_with_logits(model.evidence.calibrated(*inputs), targets),
     )
 
 
@@ -137,7 +137,7 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     data, model = Path(sys.argv[1]), assembled(*sys.argv[2:4])
     people, made = asked_by_people(data), list(made_from_boxes(data))
-    real = [*people["coco"], *people["daquar"]]
+    real = [*people["coco"], *people["daquar"], *made_from_answers(people["daquar"])]
     print({name: len(rows) for name, rows in people.items()}, "and made from boxes:", len(made))
     fit_premises(model, observed(model, made), observed(model, people["coco"]))
     fit_trust(model, observed(model, [*made, *real]))

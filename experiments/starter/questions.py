@@ -4,6 +4,7 @@ None is about a photo that the detector learnt from, and none comes from GQA or 
 """
 
 import random
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +15,11 @@ from hf_vqa.text.inflection import plural, with_article
 
 COCO_PHOTOS, DAQUAR_PHOTOS = 450, 150
 VISIBLE = 0.01  # of the photo's area
+OPPOSITES = [
+    pair
+    for words in [("left", "right"), ("above", "below"), ("behind", "in front of")]
+    for pair in (words, words[::-1])
+]
 ABOUT = ("What color is the {}?", "What is the {} made of?", "What is next to the {}?", "Is the {} large?")
 
 
@@ -44,6 +50,29 @@ def asked_by_people(data: Path) -> dict[str, list[dict]]:
         name: [row(data / name / it["image"], it["question"], it["answer"].lower()) for it in rows]
         for name, rows in sets.items()
     }
+
+
+def made_from_answers(daquar: list[dict]) -> Iterator[dict]:
+    """Yes/no and either/or questions on photos that BLIP never saw. DAQUAR has none, so its answers are put to it."""
+    rng = random.Random(0)
+    pattern = re.compile(r"what (?:is|are) (?:found )?((?:on|in|to|under|above|below|behind|near|next|beside)\b.*)")
+    placed = [
+        (it, found[1]) for it in daquar if (found := pattern.fullmatch(it["question"])) and "," not in it["answer"]
+    ]
+    for it, place in placed:
+        true, other = it["answer"], rng.choice(placed)[0]["answer"]
+        if other == true:
+            continue
+        asked = rng.choice([true, other])
+        wording = rng.choice(["Is there {a} {place}?", "Do you see {a} {place}?", "Is the thing {place} {a}?"])
+        yield it | {
+            "question": wording.format(a=with_article(asked), place=place),
+            "answer": "yes" if asked == true else "no",
+        }
+        if side := next((pair for pair in OPPOSITES if re.search(rf"\b{pair[0]}\b", place)), None):
+            is_true = rng.random() < 0.5
+            worded = place if is_true else place.replace(*side, 1)
+            yield it | {"question": f"Is the {true} {worded}?", "answer": "yes" if is_true else "no"}
 
 
 def made_from_boxes(data: Path) -> Iterator[dict]:

@@ -18,6 +18,7 @@ _DELETED_PERIODS = 32  # the official tool passes re.UNICODE where a count belon
 _ARTICLES = frozenset({"a", "an", "the"})
 _NUMBER_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _NUMERALS = {word: str(number) for number, word in enumerate(_NUMBER_WORDS)}
+NUMERAL_OF = {"none": "0", **_NUMERALS}
 _CONTRACTIONS = """
     'ow's'at 'twas ain't aren't can't could've couldn't couldn't've didn't doesn't don't hadn't hadn't've hasn't
     haven't he'd he'd've he's how'd how'll how's isn't it'd it'd've it'll ma'am might've mightn't mightn't've must've
@@ -35,8 +36,7 @@ _OFFICIAL_SPELLINGS = {
         if character == "'"
     },
     "somebody'd": "somebodyd",  # the official table has this one entry backwards
-    "none": "0",
-    **_NUMERALS,
+    **NUMERAL_OF,
 }
 
 _LIST_COMMA = re.compile(r" ?(?:(?<![0-9]),|,(?![0-9])) ?")  # any comma but the one in 1,000

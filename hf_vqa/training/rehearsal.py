@@ -10,14 +10,15 @@ from hf_vqa.inference.photos import PhotoSource
 from hf_vqa.models.base import VqaModel
 from hf_vqa.models.processing import Row
 
-MOST_REHEARSED = 256  # a table far larger than this speaks for itself
+MOST_REHEARSED = 192  # a table far larger than this speaks for itself
+SHEET_SHARE = 0.1  # a question that has rows for this share of the photos was probably asked of them all
 _PHOTO_COLUMNS = ("image", "image_id", "photo_root")
 
 
 def rehearsed_rows(
     model: VqaModel, processor: Any, rows: Iterable[Row], photos: PhotoSource, seed: int
 ) -> list[dict[str, Any]]:
-    """The model's own answers to the table's questions, on those of its photos where the table is silent.
+    """The model's own answers to the table's common questions, on those of its photos where the table is silent.
 
     Someone who corrects only the wrong answers leaves the right ones out, and those are the ones that come back here.
     Each is kept with the probability that it is right, so that guesses in an unfamiliar field are seldom learnt.
@@ -25,13 +26,10 @@ def rehearsed_rows(
     table = [{name: row.get(name) for name in ("question", "choices", *_PHOTO_COLUMNS)} for row in rows]
     rng, uses = random.Random(seed), Counter(row["question"] for row in table)
     answered = {(row["question"], photos.number(row)) for row in table}
-    repeated = [row for row in table if uses[row["question"]] > 1]
-    asked = []
-    for row in rng.sample(repeated, min(len(repeated), MOST_REHEARSED)):
-        others = (other for other in rng.sample(table, min(len(table), 8)))
-        if other := next((it for it in others if (row["question"], photos.number(it)) not in answered), None):
-            answered.add((row["question"], photos.number(other)))
-            asked.append(row | {name: other[name] for name in _PHOTO_COLUMNS})
+    of_photos = {photos.number(row): {name: row[name] for name in _PHOTO_COLUMNS} for row in table}
+    common = {row["question"]: row for row in table if uses[row["question"]] >= SHEET_SHARE * len(of_photos)}
+    silent = [(text, photo) for text in common for photo in of_photos if (text, photo) not in answered]
+    asked = [common[text] | of_photos[photo] for text, photo in rng.sample(silent, min(len(silent), MOST_REHEARSED))]
     return [
         {**row, "answer": best["answer"], "answers": [best["answer"]]}
         for row, (best, *_) in answer_rows(model, processor, asked, photos)

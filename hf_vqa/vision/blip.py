@@ -8,7 +8,7 @@ from torch.nn import functional
 from transformers import AutoTokenizer, BlipForQuestionAnswering
 
 from hf_vqa.hardware import fast_dtype
-from hf_vqa.pretrained import loaded_once, loading
+from hf_vqa.pretrained import load_network, loaded_once, loading
 from hf_vqa.vision.spec import FeatureSpec
 
 
@@ -24,7 +24,7 @@ def load_blip(spec: FeatureSpec, device: torch.device) -> Blip:
     """One copy serves the image encoder, the fusion encoder and the decoder."""
     source = spec.pinned_source()
     with loading(spec.backbone):
-        network = BlipForQuestionAnswering.from_pretrained(**source, dtype=fast_dtype(device), use_safetensors=True)
+        network = load_network(BlipForQuestionAnswering, fast_dtype(device), **source)
     return Blip(network.requires_grad_(False).to(device), load_tokenizer(spec))
 
 

@@ -12,6 +12,7 @@ from hf_vqa.models.base import Answer, VqaOutput
 from hf_vqa.models.dag.explaining import add_boxes, reason_to_decline
 from hf_vqa.models.dag.observing import Observation, observe
 from hf_vqa.models.dag.parsing import Kind
+from hf_vqa.models.dag.voting import YES_NO
 from hf_vqa.models.processing import Columns, Row
 from hf_vqa.models.scores import TAUGHT, rescored
 from hf_vqa.text.normalisation import canonical_answer
@@ -40,7 +41,7 @@ def answer(
     results = []
     per_row = output.logits.exp().cpu(), output.group_logits.cpu(), output.taught.tolist()
     for row, observation, of_slots, of_groups, taught in zip(rows, observations, *per_row, strict=True):
-        scores = likeliest(model, of_slots, observation, taught, bool(row.get("choices")), max(top_k, 2))
+        scores = likeliest(model, of_slots, observation, taught, bool(row.get("choices")), top_k)
         spelling = {canonical_answer(choice): choice for choice in reversed(row.get("choices") or ())}
         answers = [
             {"answer": spelling.get(name, name), "score": score, "group": _group(model, name, of_groups), "box": None}
@@ -48,8 +49,8 @@ def answer(
             for name, score in scores[:top_k]
         ]
         if model.evidence is not None:
-            clues = confidence_clues(row["question"], observation, scores)
-            rescored(answers, float(torch.lerp(model.evidence.calibrated(clues), clues[0], taught)))
+            log_odds, clues = confidence_clues(row["question"], observation, scores)
+            rescored(answers, float(torch.lerp(model.evidence.calibrated(log_odds, clues), log_odds, taught)))
         if taught < 0.5 and (note := reason_to_decline(row["question"], observation.findings)):
             answers[0]["note"] = note
         answers[0][TAUGHT] = taught
@@ -85,10 +86,13 @@ def _group(model: Any, name: str, of_groups: Tensor) -> str | None:
     return max(groups, key=lambda group: float(of_groups[model.table.group_ids[group]]), default=None)
 
 
-def confidence_clues(question: str, observation: Observation, scores: Sequence[tuple[str, float]]) -> Tensor:
-    """What `Evidence.calibrated` reads. Long questions, for one, are wrong more often than the decoder expects."""
-    best, second = (*(min(max(score, 1e-6), 1 - 1e-6) for _, score in scores), 1e-6)[:2]
-    log_odds, findings = math.log(best / (1 - best)), observation.findings
-    is_closed = bool(observation.offered) or scores[0][0] in ("yes", "no")
-    clues = [log_odds, second, math.log(len(question.split())), findings.absence, is_closed]
-    return torch.tensor([*clues, *(kind is findings.parse.kind for kind in Kind)])
+def confidence_clues(
+    question: str, observation: Observation, scores: Sequence[tuple[str, float]]
+) -> tuple[Tensor, Tensor]:
+    """The arguments of `Evidence.calibrated`. A question that names many things, for one, is often answered wrongly."""
+    findings, is_closed = observation.findings, bool(observation.offered) or scores[0][0] in YES_NO
+    length, things = math.log1p(len(question.split())), math.log1p(len(findings.parse.premises))
+    clues = [is_closed, length, things, is_closed * length, is_closed * things, findings.absence]
+    return torch.tensor(scores[0][1]).logit(1e-6), torch.tensor(
+        [*clues, *(kind is findings.parse.kind for kind in Kind)]
+    )

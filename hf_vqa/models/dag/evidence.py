@@ -11,7 +11,7 @@ from hf_vqa.models.dag.detection import Detector
 from hf_vqa.models.dag.parsing import Kind, QuestionParser
 from hf_vqa.models.layers.zero import ZeroEmbedding, ZeroLinear
 
-CONFIDENCE_CLUES = 5 + len(Kind)
+CONFIDENCE_CLUES = 6 + len(Kind)
 
 
 class Vote(IntEnum):
@@ -43,7 +43,7 @@ class Evidence(nn.Module):
         self.detector = new_detector(feature_size, sizes)
         self.trust = ZeroEmbedding(len(Vote), 3)  # in the decoder, in the vote, and the first answer's bias
         self.premise = ZeroLinear(3, 1)
-        self.confidence = ZeroLinear(CONFIDENCE_CLUES, 1)
+        self.confidence = ZeroLinear(CONFIDENCE_CLUES, 2)
 
     def weighed(self, vote: Vote, likelihoods: Tensor, votes: Tensor) -> Tensor:
         """(..., answers) log-likelihoods, shared out anew by the votes.
@@ -60,6 +60,7 @@ class Evidence(nn.Module):
         clues = torch.stack([presence, functional.logsigmoid(is_premise.logit(1e-3)), is_subject], -1)
         return self.premise(clues.to(self.premise.weight))[..., 0].float().cpu() - presence
 
-    def calibrated(self, clues: Tensor) -> Tensor:
-        """The log-odds that the best answer is right, from (..., CONFIDENCE_CLUES) that start with its own."""
-        return clues[..., 0] + self.confidence(clues.to(self.confidence.weight))[..., 0].float().cpu()
+    def calibrated(self, log_odds: Tensor, clues: Tensor) -> Tensor:
+        """The log-odds that the best answer is right: Platt scaling, whose slope and intercept follow the clues."""
+        slope, intercept = self.confidence(clues.to(self.confidence.weight)).float().cpu().unbind(-1)
+        return slope.exp() * log_odds + intercept

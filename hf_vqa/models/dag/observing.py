@@ -10,9 +10,10 @@ import torch
 
 from hf_vqa.models.dag.looking import QuestionFindings, find
 from hf_vqa.models.dag.parses import Parse
+from hf_vqa.models.dag.parsing import Kind
 from hf_vqa.models.dag.voting import Ballot, ballot_of
 from hf_vqa.models.processing import Row
-from hf_vqa.text.normalisation import canonical_answer
+from hf_vqa.text.normalisation import NUMERAL_OF, canonical_answer
 from hf_vqa.vision.decoding import name_tokens, prefix_numbers
 from hf_vqa.vision.fusion import REMEMBERED_PHOTOS, FusionEncoder, fusion_encoder
 from hf_vqa.vision.fusion_outputs import FusionOutputs, PhotoQuestion, fusion_outputs
@@ -60,6 +61,8 @@ def _observe(model: Any, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Ob
             leaves = [name_leaves(encoder, name)[-1] for name in names]
             likelihoods = torch.tensor([[one[leaf] for leaf in leaves] for one in trees]).mean(0).log_softmax(0)
             tree = dict(zip(leaves, likelihoods.tolist(), strict=True))
+        elif found.parse.kind is Kind.COUNT:
+            _merge_number_words(encoder, tree)
         if evidence is not None and (ballot := ballot_of(found)):
             places, likelihoods, votes = ballot_in_tree(encoder, ballot, tree)
             if len(places) > 1:
@@ -68,6 +71,14 @@ def _observe(model: Any, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Ob
         offered = {name: tree[name_leaves(encoder, name)[-1]] for name in names}
         observations.append(Observation(FusionOutputs(states.astype(np.float16), *arrays), found, offered))
     return observations
+
+
+def _merge_number_words(encoder: FusionEncoder, tree: dict[int, float]) -> None:
+    """ "None" and "two" are the same counts as 0 and 2, so their likelihood goes to those."""
+    for word, numeral in NUMERAL_OF.items():
+        source, target = (next(filter(tree.__contains__, name_leaves(encoder, it)), None) for it in (word, numeral))
+        if source and target and source != target:
+            tree[target] = float(np.logaddexp(tree[target], tree.pop(source)))
 
 
 def _offered(row: Row, parse: Parse) -> tuple[str, ...]:
