@@ -10,6 +10,8 @@ from hf_vqa.models.layers.photos import Centring
 from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.models.layers.zero import ZeroEmbedding, ZeroLinear
 
+PRIOR_RATE = 10  # as for the anchors' scalars
+
 
 class QuestionGate(nn.Module):
     """Tells whether a question is of a kind that was taught, from the mean of its words' pretrained embeddings.
@@ -33,17 +35,21 @@ class Correction(DagNetworks):
     """DAG's networks with outputs that start at zero, behind a gate that leaves other questions as they were.
 
     Example:
-        change = correction.slot_scores(correction(batch, table), table) - correction.distrust * prior
+        change = correction.slot_scores(correction(batch, table), table) + correction.prior_change(prior)
     """
 
     def __init__(self, config: DagConfig, groups: int) -> None:
         super().__init__(config, groups)
         self.group_output = ZeroLinear(self.grounding.fused_size, groups)
         self.yes_no[-1] = ZeroLinear(config.hidden_size, 2)
-        self.prior_discount = ZeroEmbedding(1, 1)
+        self.slot_uses = nn.Buffer(torch.zeros(len(config.id2label)))  # how often each answer was taught
+        self.prior_weights = ZeroEmbedding(2, 1)
         self.gate = QuestionGate(config.feature_size)
 
-    @property
-    def distrust(self) -> Tensor:
-        """The share of the prior that it has learnt to ignore."""
-        return torch.tanh(self.prior_discount.weight[0].float())
+    def prior_change(self, prior: Tensor) -> Tensor:
+        """(questions, slots): it learns how much of the prior to ignore, and how far to prefer the taught answers.
+
+        An answer's first use does not count, since a new row's answer may as well be one that was never taught.
+        """
+        distrust, preference = PRIOR_RATE * self.prior_weights.weight.float()
+        return preference * self.slot_uses.float().clamp(min=1).log() - distrust.tanh() * prior

@@ -11,7 +11,11 @@ from hf_vqa.models.dag.attention import MacAttention, SoftAttention, WordMatchin
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.layers.photos import Centring, SharedDropout, Standardising, masked_softmax
 from hf_vqa.models.layers.questions import INPUT_LENGTH, QuestionEncoder
+from hf_vqa.scoring.boxes import box_iou
 from hf_vqa.vision.fusion import FUSION_STATES
+from hf_vqa.vision.windows import tiles
+
+QUARTERS = [*tiles(1), *tiles(2)]  # the whole photo, and each quarter
 
 
 class Grounded(NamedTuple):
@@ -47,7 +51,11 @@ class RegionGrounding(nn.Module):
             self.matching = WordMatching(config)
 
     def forward(self, batch: Batch) -> Grounded:
-        layout, features = batch.layout, self.centring(batch.regions.region_features, INPUT_LENGTH)
+        return self.attend(batch, self.centring(batch.regions.region_features, INPUT_LENGTH))
+
+    def attend(self, batch: Batch, features: Tensor) -> Grounded:
+        """`features` are the (photos, regions, features), centred."""
+        layout = batch.layout
         boxes, mask = batch.regions.region_boxes, layout.per_question(batch.regions.region_mask)
         question = self.question_encoder(batch.tokens)
 
@@ -84,22 +92,29 @@ class PretrainedGrounding(RegionGrounding):
 
     def __init__(self, config: DagConfig) -> None:
         super().__init__(config)
-        self.centring = Standardising(config.feature_size)
-        self.state_centring = Standardising(FUSION_STATES, config.feature_size)
-        self.read_place = nn.Linear(4, config.hidden_size, bias=False)
-        self.read_states = nn.Linear(FUSION_STATES * config.feature_size, config.hidden_size)
-        self.read_absence = nn.Linear(1, config.hidden_size, bias=False)
-        self.fused_size += config.hidden_size
+        features, hidden = config.feature_size, config.hidden_size
+        self.centring, self.state_centring = Standardising(features), Standardising(FUSION_STATES, features)
+        self.read_states = nn.Linear((FUSION_STATES - 1) * features, hidden)
+        self.read_words = nn.Linear(features, hidden)
+        self.read_photo = nn.Linear(len(QUARTERS) * features, hidden)
+        self.read_place, self.read_absence = nn.Linear(4, hidden, bias=False), nn.Linear(1, hidden, bias=False)
+        self.fused_size += 3 * hidden
 
     def forward(self, batch: Batch) -> Grounded:
-        grounded = super().forward(batch)
-        states = self.feature_dropout(self.state_centring(batch.fusion_states, INPUT_LENGTH).flatten(1))
-        place = batch.layout.matmul(grounded.attention, batch.regions.region_boxes.to(grounded.attention.dtype))
-        read = self.read_states(states) + self.read_place(4 * place - 2)  # where it looked, for "left" and "right"
+        features = self.centring(batch.regions.region_features, INPUT_LENGTH)
+        grounded, boxes = self.attend(batch, features), batch.regions.region_boxes
+        states = self.state_centring(batch.fusion_states, INPUT_LENGTH)
+        place = batch.layout.matmul(grounded.attention, boxes.to(grounded.attention.dtype))  # for "left" and "right"
+        read = self.read_states(self.region_dropout(states[:, :-1]).flatten(1)) + self.read_place(4 * place - 2)
         if batch.absence is not None:
             read = read + self.read_absence(batch.absence.to(states.dtype).reshape(-1, 1))
-        read = self.dropout(functional.gelu(read))
-        return grounded._replace(fused=torch.cat([grounded.fused, read], -1))
+        # The question also meets the photo's layout directly, which takes fewer rows to learn than where to attend.
+        overlaps = box_iou(boxes.new_tensor(QUARTERS)[:, None], boxes[:, None]) * batch.regions.region_mask[:, None]
+        quarters = functional.normalize(overlaps**4, p=1, dim=-1).to(features.dtype) @ features
+        photo = batch.layout.per_question(self.read_photo(self.region_dropout(quarters).flatten(1)))
+        words = self.read_words(states[:, -1])
+        parts = torch.cat([functional.gelu(read), functional.gelu(words), words * photo], -1)
+        return grounded._replace(fused=torch.cat([grounded.fused, self.dropout(parts)], -1))
 
 
 GROUNDINGS = {"attention": RegionGrounding, "mac": RegionGrounding, "pretrained": PretrainedGrounding}

@@ -172,18 +172,17 @@ class DagModel(ClassifierModel):
         """With no correction, p(group) p(concept | group) is the (questions, slots) prior."""
         assert batch.fusion_states is not None
         taught, attention = prior.new_zeros(prior.shape[0]), None
-        groups = self.table.logsumexp(prior)
-        concepts = prior - self.table.spread(groups)
+        groups, logits = self.table.logsumexp(prior), prior
         for correction in self.networks:
             # The newest learns from taught questions alone, so its gate is open while it does.
             share = correction.gate(batch.fusion_states[:, -1]).sigmoid()[:, None]
             share = torch.ones_like(share) if correction.training else share
-            predicted = correction(batch, self.table)
-            groups = groups + share * (predicted.group_scores - correction.distrust * groups)
-            change = correction.slot_scores(predicted, self.table) - correction.distrust * concepts
-            groups, concepts = groups.log_softmax(-1), self.table.log_softmax(concepts + share * change)
+            predicted, logits = correction(batch, self.table), logits + share * correction.prior_change(logits)
+            groups = (self.table.logsumexp(logits) + share * predicted.group_scores).log_softmax(-1)  # eq. 8
+            concepts = self.table.log_softmax(logits + share * correction.slot_scores(predicted, self.table))  # eq. 12
+            logits = concepts + self.table.spread(groups)
             taught, attention = torch.maximum(taught, share[:, 0]), predicted.grounded.attention
-        return Scores(groups, concepts, attention, taught)  # eq. 8, 12
+        return Scores(groups, logits - self.table.spread(groups), attention, taught)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
