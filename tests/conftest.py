@@ -12,7 +12,7 @@ os.environ.update(HF_TOKEN="", HUGGING_FACE_HUB_TOKEN="", HF_TOKEN_PATH=os.devnu
 import pytest
 from hypothesis import settings
 
-from hf_vqa.starters import starter_folder
+from hf_vqa.starters import STARTERS, starter_folder
 from tests import tiny
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -84,16 +84,16 @@ def tiny_blip(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def has_siglip():
-    """A function that tells whether the starters' backbone is cached or can be downloaded."""
+def has_backbones():
+    """A function that tells whether the starters' backbones are cached or can be downloaded."""
 
     @cache
     def is_available():
         from huggingface_hub import hf_hub_download
 
-        features = json.loads((starter_folder("starter-dag") / "config.json").read_text())["features"]
+        configs = [json.loads((starter_folder(name) / "config.json").read_text())["features"] for name in STARTERS]
         try:
-            return bool(hf_hub_download(features["backbone"], "model.safetensors", revision=features["version"]))
+            return all(hf_hub_download(it["backbone"], "model.safetensors", revision=it["version"]) for it in configs)
         except OSError:
             return False
 

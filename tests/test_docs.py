@@ -23,7 +23,7 @@ OUT_OF_REACH = re.compile(
     r"hf-vqa demo|my-blip|gradio_client|USER/|--multi_gpu|--import|--features|conceptnet|score (?!.*downloads/)"
 )
 MEASUREMENTS = ("results.md", "performance.md")  # as are these pages' commands, which need the real data
-NEEDS_SIGLIP = re.compile(r"starter-|hf-vqa (?:ask|predict) (?!.*--model)")
+NEEDS_BACKBONES = re.compile(r"starter-|hf-vqa (?:ask|predict) (?!.*--model)")
 QUICK = ["--backbone", "pixels", "--set", "epochs=1", "hidden_size=16", "precision=fp32"]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(tiny.ROOT)))
 
@@ -113,14 +113,14 @@ def examples_of(page):
 
 
 @each_page
-def test_the_examples_run(page, has_siglip, tmp_path, monkeypatch):
+def test_the_examples_run(page, has_backbones, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names, is_whole = {}, True
     for example, arguments in examples_of(page):
         parsed = build_parser(arguments[0]).parse_args(arguments) if arguments else compile(example, page, "exec")
         if OUT_OF_REACH.search(example) or page.name in MEASUREMENTS:
             continue
-        if NEEDS_SIGLIP.search(example) and not has_siglip():
+        if NEEDS_BACKBONES.search(example) and not has_backbones():
             is_whole = False
             continue
         provide_inputs(example)
@@ -129,7 +129,7 @@ def test_the_examples_run(page, has_siglip, tmp_path, monkeypatch):
         else:
             exec(parsed, names)
     if not is_whole:
-        pytest.skip("the examples that use a starter need SigLIP")
+        pytest.skip("the examples that use a starter need BLIP and SigLIP")
 
 
 @pytest.mark.parametrize("page", [*PAGES, *tiny.ROOT.glob("C*.md")], ids=lambda page: str(page.relative_to(tiny.ROOT)))

@@ -28,6 +28,7 @@ from hf_vqa.vision.fusion import fusion_encoder
 from hf_vqa.vision.spec import FUSION_BACKBONE, FeatureSpec
 
 TEACHING = {"hidden_size": 256, "word_size": 128, "dropout": 0.2, "feature_dropout": 0.2, "answer_prior": 0}
+TEACHING |= {"candidates": 2, "candidate_size": 256}
 
 
 def assembled(parser_file: str, detector_file: str) -> DagModel:

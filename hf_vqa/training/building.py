@@ -84,7 +84,8 @@ def grown_model(model: Any, processor: Any, corpus: Corpus) -> tuple[VqaModel, V
     counts = count_corpus(corpus, config)
     if not config.text_encoder:
         tokenizer = word_tokenizer(list(dict.fromkeys([*words_of(tokenizer)[2:], *counts.words])))
-    space, changes = build_label_space(counts.answers, model.label_space), {"vocab_size": len(tokenizer)}
+    space = build_label_space(counts.answers, model.label_space)
+    changes: dict[str, Any] = {"vocab_size": len(tokenizer)}
     if getattr(config, "is_pretrained", False):
         changes |= {"corrections": config.corrections + 1, "features": asdict(corpus.spec), **spelt_out(config, space)}
     grown = model.with_label_space(space, **changes)

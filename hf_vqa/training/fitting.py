@@ -124,6 +124,7 @@ class Run:
         Loop(self.accelerator, self.model, encoded, recipe).run(lambda: None, checkpoint, fingerprint)
 
     def validation_accuracy(self) -> float | None:
+        answers: Iterator[tuple[Row, str | None]]
         if self._validation is None:
             answers = ((row, best["answer"]) for row, best in self._validated(self.model, self.processor))
         else:

@@ -14,8 +14,24 @@ from hf_vqa.vision.fusion import FusionEncoder
 
 GENERAL_QUESTIONS = 4000
 STEPS, BATCH = 300, 64  # of each kind
-_THINGS = ("furniture", "animal", "vehicle", "tableware", "electronics", "building part", "sports equipment", "dish")
-_THINGS += ("container", "street furniture", "soft furnishing", "top", "plant", "kitchen appliance", "person", "toy")
+_THINGS = (
+    "furniture",
+    "animal",
+    "vehicle",
+    "tableware",
+    "electronics",
+    "building part",
+    "sports equipment",
+    "dish",
+    "container",
+    "street furniture",
+    "soft furnishing",
+    "top",
+    "plant",
+    "kitchen appliance",
+    "person",
+    "toy",
+)
 _BLANKS = {  # of general_questions.txt, each with the curated groups that fill it
     "thing": _THINGS,
     "things": _THINGS,

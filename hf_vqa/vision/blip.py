@@ -1,5 +1,6 @@
 """BLIP for VQA (Li et al. 2022), frozen: loading it, and running its layers without the work that we do not need."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import torch
@@ -43,10 +44,11 @@ def join_heads(states: Tensor) -> Tensor:
     return states.transpose(-2, -3).flatten(-2)
 
 
-def attend(queries: Tensor, keys: Tensor, values: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
-    """Multi-head attention of (rows, tokens, hidden) tensors. `mask` is (rows, keys), False for padding."""
-    parts = (split_heads(part, heads) for part in (queries, keys, values))
-    return join_heads(functional.scaled_dot_product_attention(*parts, None if mask is None else mask[:, None, None]))
+def attend(parts: Iterable[Tensor], heads: int, mask: Tensor | None = None) -> Tensor:
+    """Multi-head attention, from (rows, tokens, hidden) queries, keys and values. `mask` is False for padding."""
+    queries, keys, values = (split_heads(part, heads) for part in parts)
+    visible = None if mask is None else mask[:, None, None]
+    return join_heads(functional.scaled_dot_product_attention(queries, keys, values, visible))
 
 
 def encode_patches(encoder: nn.Module, pixels: Tensor) -> Tensor:
@@ -56,7 +58,7 @@ def encode_patches(encoder: nn.Module, pixels: Tensor) -> Tensor:
     for layer in vision.encoder.layers:
         attention = layer.self_attn
         states = states + attention.projection(
-            attend(*attention.qkv(layer.layer_norm1(states)).chunk(3, -1), heads=attention.num_heads)
+            attend(attention.qkv(layer.layer_norm1(states)).chunk(3, -1), attention.num_heads)
         )
         states = states + layer.mlp(layer.layer_norm2(states))
     return vision.post_layernorm(states)

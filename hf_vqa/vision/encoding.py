@@ -52,7 +52,7 @@ def encode(
                 for _, of_photo in photos[start:end]
             ]
             readable = {at: found[0] for at, found in enumerate(decoded) if not isinstance(found, InputError)}
-            features = iter(())
+            features: Iterator[Tensor] = iter(())
             if readable:
                 pixels = torch.from_numpy(np.stack(list(readable.values())))
                 padded = pad_sequence([torch.cat(boxes[at]) for at in readable], batch_first=True)

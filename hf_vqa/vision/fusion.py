@@ -95,7 +95,7 @@ class FusionEncoder:
         means, maps = [], []
         for depth, layer in enumerate(self.layers):
             own, cross = layer.attention.self, layer.crossattention.self
-            read = attend(*(padded(part(states)) for part in (own.query, own.key, own.value)), heads=heads, mask=mask)
+            read = attend((padded(part(states)) for part in (own.query, own.key, own.value)), heads, mask)
             states = layer.attention.output(read.flatten(0, 1).index_select(0, places), states)
             queries = split_heads(cross.query(states), heads)  # (heads, tokens, hidden / heads)
             seen = [

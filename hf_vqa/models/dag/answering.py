@@ -43,7 +43,7 @@ def answer(
     for row, observation, of_slots, of_groups, taught in zip(rows, observations, *per_row, strict=True):
         scores = likeliest(model, of_slots, observation, taught, bool(row.get("choices")), top_k)
         spelling = {canonical_answer(choice): choice for choice in reversed(row.get("choices") or ())}
-        answers = [
+        answers: list[Answer] = [
             {"answer": spelling.get(name, name), "score": score, "group": _group(model, name, of_groups), "box": None}
             | {"boxes": []}
             for name, score in scores[:top_k]

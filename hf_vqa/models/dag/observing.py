@@ -69,7 +69,7 @@ def _observe(model: Any, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Ob
                 tree |= zip(places, evidence.weighed(ballot.vote, likelihoods, votes).tolist(), strict=True)
         arrays = np.fromiter(tree, np.int64), np.fromiter(tree.values(), np.float32)
         offered = {name: tree[name_leaves(encoder, name)[-1]] for name in names}
-        observations.append(Observation(FusionOutputs(states.astype(np.float16), *arrays), found, offered))
+        observations.append(Observation(FusionOutputs(np.asarray(states, np.float16), *arrays), found, offered))
     return observations
 
 

@@ -1,6 +1,6 @@
 """Running a recurrent layer over questions that are padded on the right."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -39,7 +39,7 @@ def read_padded(layer: nn.GRU | nn.LSTM, inputs: Tensor) -> Tensor:
     if not torch.compiler.is_exporting():
         return layer(inputs)[0]
     # An export of the kernel is fixed to one number of words, and that of a loop is not.
-    weights = layer.weight_ih_l0, layer.weight_hh_l0, layer.bias_ih_l0, layer.bias_hh_l0
+    weights: Any = layer.weight_ih_l0, layer.weight_hh_l0, layer.bias_ih_l0, layer.bias_hh_l0
 
     def step(at: Tensor, state: Tensor, cell: Tensor, states: Tensor) -> tuple[Tensor, ...]:
         word = inputs.index_select(1, at)[:, 0]
