@@ -61,9 +61,25 @@ def follow_up(quick: bool) -> dict[str, float]:
         [path] = new_photos(Path(folder), 1, (640, 480))
         ours, theirs = cycle(QUESTIONS), cycle(QUESTIONS)
         took = in_turns(
-            {"blip": lambda: blip.answer(path, next(theirs)), "dag": lambda: vqa(path, next(ours))}, 1 if quick else 12
+            {"blip": lambda: blip.follow_up(path, next(theirs)), "dag": lambda: vqa(path, next(ours))},
+            1 if quick else 12,
         )
     return {"ratio": took["blip"] / took["dag"], "blip_seconds": took["blip"], "dag_seconds": took["dag"]}
+
+
+def evidence(quick: bool) -> dict[str, float]:
+    """What the parser, the detector and their probes add to a new photo and question."""
+    pipelines, rounds = {"with": hf_vqa.pipeline(MODEL), "without": hf_vqa.pipeline(MODEL)}, 1 if quick else 24
+    pipelines["without"].model.evidence = None
+    with TemporaryDirectory() as folder:
+        photos, questions = (
+            iter(new_photos(Path(folder), 2 * rounds + 2, (640, 480))),
+            {it: cycle(QUESTIONS) for it in pipelines},
+        )
+        took = in_turns(
+            {it: lambda it=it: pipelines[it](next(photos), next(questions[it])) for it in pipelines}, rounds
+        )
+    return {"ratio": took["with"] / took["without"]} | {f"seconds_{name}": time for name, time in took.items()}
 
 
 def extract(quick: bool) -> dict[str, float]:

@@ -18,6 +18,7 @@ BENCHMARKS = {
     "infer": "throughput.infer",
     "photo": "latency.photo",
     "follow-up": "latency.follow_up",
+    "evidence": "latency.evidence",
     "extract": "latency.extract",
     "kmnet": "throughput.kmnet",
     "kmnet-batching": "kmnet_batching.run",

@@ -51,7 +51,11 @@ class Contest:
 
 
 def new_run(dataset: PreparedDataset, options: dict[str, Any], folder: Path, features: Path | None = None) -> Run:
-    plan = TrainingPlan([dataset], options | {"stages": [], "epochs": 1000, "schedule": "constant"}, features=features)
+    plan = TrainingPlan(
+        [dataset],
+        options | {"start_from": "nothing", "stages": [], "epochs": 1000, "schedule": "constant"},
+        features=features,
+    )
     return Run(plan, TrainingData(plan), make_accelerator(plan.recipe, folder), Path(mkdtemp(dir=folder)))
 
 

@@ -1,0 +1,122 @@
+"""From detections to votes, boxes and declines: first with made-up detections, then with the starter."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image, ImageOps
+from skimage import data
+
+import hf_vqa
+from hf_vqa.models.dag.explaining import _boxes, reason_to_decline
+from hf_vqa.models.dag.looking import QuestionFindings
+from hf_vqa.models.dag.observing import wordings
+from hf_vqa.models.dag.parses import Parse, Phrase
+from hf_vqa.models.dag.parsing import Kind, Scope, Side
+from hf_vqa.models.dag.probing import Detection
+from hf_vqa.models.dag.voting import ballot_of
+from tests import tiny
+
+
+def phrase(text, question=""):
+    return Phrase(text, question.find(text), question.find(text) + len(text), 1.0, text)
+
+
+def seen(presence, *lefts):
+    boxes = torch.tensor([[left, 0, left + 0.1, 1] for left in lefts or [0]])
+    return Detection(presence, boxes, torch.linspace(0.9, 0.5, len(boxes)), torch.zeros(len(boxes) + 1))
+
+
+def favourite(parse, **detections):
+    ballot = ballot_of(QuestionFindings(parse, detections, 0.0, None))
+    return ballot.answers[ballot.scores.argmax()]
+
+
+@given(st.booleans(), st.booleans(), st.booleans())
+def test_or_and_both_follow_from_two_presence_checks(has_cup, has_bowl, needs_all):
+    parse = Parse(Kind.EXISTS, 1, targets=(phrase("cup"), phrase("bowl")), scope=Scope.PLAIN, needs_all=needs_all)
+    answer = favourite(parse, cup=seen(8 * has_cup - 4), bowl=seen(8 * has_bowl - 4))
+    assert (answer == "yes") == (all if needs_all else any)([has_cup, has_bowl])
+
+
+@pytest.mark.parametrize(
+    ("side", "reference", "answer"),
+    [
+        (Side.LEFT_OR_RIGHT, None, "left"),
+        (Side.LEFT_OR_RIGHT, "bowl", "right"),
+        (Side.RIGHT, "bowl", "yes"),
+        (Side.RIGHT, None, "no"),
+    ],
+)
+def test_sides_follow_from_the_boxes(side, reference, answer):
+    parse = Parse(Kind.SIDE, 1, subject=phrase("cup"), reference=reference and phrase(reference), side=side)
+    assert favourite(parse, cup=seen(4, 0.3), bowl=seen(4, 0.1)) == answer
+
+
+@pytest.mark.parametrize(("answer", "count"), [("0", 0), ("2", 2), ("3", 3), ("4", 0), ("many", 0)])
+def test_a_count_has_as_many_boxes_or_none(answer, count):
+    parse = Parse(Kind.COUNT, 1, targets=(phrase("cups"),), scope=Scope.PLAIN)
+    assert len(_boxes(QuestionFindings(parse, {"cups": seen(4, 0.1, 0.4, 0.7)}, 0, None), answer)) == count
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_an_absent_premise_is_declined_unless_zero_or_no_is_true(kind):
+    note = reason_to_decline("Why?", QuestionFindings(Parse(kind, 1), {}, 0.9, "man"))
+    assert (note is None) == (kind in (Kind.COUNT, Kind.EXISTS))
+
+
+@given(st.permutations(["red", "dark blue", "green"]))
+def test_the_order_of_alternatives_is_forgotten(names):
+    question = "Is it {}, {} or {}?".format(*names)
+    parse = Parse(Kind.EITHER_OR, 1, alternatives=tuple(phrase(name, question) for name in names))
+    assert wordings(question, parse) == ["Is it dark blue, green or red?", "Is it red, green or dark blue?"]
+
+
+@pytest.fixture(scope="module")
+def starter(has_backbones):
+    if not has_backbones():
+        pytest.skip("needs BLIP")
+    return hf_vqa.pipeline()
+
+
+@pytest.fixture(scope="module")
+def coffee():
+    return Image.fromarray(data.coffee())
+
+
+@pytest.mark.parametrize("question", ["What is the man holding?", "blorp flarg wibble?", "杯子是什么颜色?"])
+def test_the_starter_declines_and_keeps_its_guess(question, starter, coffee):
+    [declined], forced = starter(coffee, question), starter(coffee, question, force_answer=True)
+    assert declined["answer"] is declined["box"] is None and declined["note"]
+    assert declined["best_guess"] == forced[0]["answer"] is not None
+
+
+def test_the_starter_counts_boxes_and_tells_sides(starter, coffee):
+    none, one, absent = starter(coffee, ["How many dogs are there?", "How many cups are there?", "Is there a dog?"])
+    assert [(it[0]["answer"], len(it[0]["boxes"])) for it in (none, one, absent)] == [("0", 0), ("1", 1), ("no", 0)]
+    x1, y1, x2, y2 = one[0]["box"]
+    assert x1 < 290 < x2 and y1 < 130 < y2 and (x2 - x1) * (y2 - y1) < 0.6 * 600 * 400
+    wide = ImageOps.pad(Image.fromarray(data.chelsea()), (900, 300), color="white", centering=(0, 0))
+    sides = starter([wide, ImageOps.mirror(wide)], "Is the cat on the left or on the right?")
+    assert [answers[0]["answer"] for answers in sides] == ["left", "right"]
+
+
+def test_the_starter_ignores_the_order_of_alternatives_and_takes_new_concepts(starter, coffee):
+    first, second = starter(coffee, ["Is this espresso or lemonade?", "Is this lemonade or espresso?"])
+    assert first[0]["answer"] == second[0]["answer"] == "espresso"
+    assert first[0]["score"] == pytest.approx(second[0]["score"], abs=0.01)
+    astronaut, question = Image.fromarray(data.astronaut()), "What is her job?"
+    assert "astronaut" not in starter.model.label_space
+    assert starter.with_concepts({"occupation": ["astronaut"]})(astronaut, question)[0]["answer"] == "astronaut"
+
+
+def test_teaching_changes_its_own_question_and_no_other(starter, coffee, tmp_path):
+    lines = ["image,question,answer"]
+    for at, (photo, owner) in enumerate([(coffee, "Ana"), (Image.fromarray(data.chelsea()), "Ben")] * 3):
+        photo.crop((at, at, *photo.size)).save(tmp_path / f"{at}.png")
+        lines.append(f"{at}.png,Who owns this?,{owner}")
+    (tmp_path / "owners.csv").write_text("\n".join(lines))
+    assert tiny.run("train", "--data", tmp_path / "owners.csv", "--out", tmp_path / "model") == 0
+    taught, others = hf_vqa.pipeline(tmp_path / "model"), ["What color is the saucer?", "What is the man holding?"]
+    assert taught(coffee, "Who owns this?")[0]["answer"] == "ana"
+    assert taught(coffee, others, top_k=1) == tiny.nearly(starter(coffee, others, top_k=1), 0.03)
