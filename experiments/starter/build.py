@@ -9,7 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import torch
-from questions import asked_by_people, made_from_answers, made_from_boxes
+from questions import asked_by_people, made_from_answers, made_from_boxes, with_choices
 from safetensors.torch import load_file
 from torch.nn import functional
 
@@ -18,14 +18,16 @@ from hf_vqa.inference.evaluation import photos_for
 from hf_vqa.models import DagConfig, DagModel
 from hf_vqa.models.classifier.configuration import label_fields
 from hf_vqa.models.dag.answering import confidence_clues, frozen_columns, likeliest
+from hf_vqa.models.dag.contrast import exact_likelihoods, name_leaves, on_average_photo, tree_of
 from hf_vqa.models.dag.looking import premise_clues
 from hf_vqa.models.dag.new_concepts import spelt_out
-from hf_vqa.models.dag.observing import Observation, ballot_in_tree, name_leaves, observe
+from hf_vqa.models.dag.observing import Observation, ballot_in_tree, observe
 from hf_vqa.models.dag.voting import ballot_of
 from hf_vqa.models.vocabulary import word_tokenizer
 from hf_vqa.training.building import classifier_processor
 from hf_vqa.vision.fusion import fusion_encoder
-from hf_vqa.vision.spec import FUSION_BACKBONE, FeatureSpec
+from hf_vqa.vision.fusion_outputs import PhotoQuestion, fusion_outputs
+from hf_vqa.vision.spec import FUSION_BACKBONE, RESOLUTION, FeatureSpec
 
 TEACHING = {"hidden_size": 256, "word_size": 128, "dropout": 0.2, "feature_dropout": 0.2, "answer_prior": 0}
 TEACHING |= {"candidates": 2, "candidate_size": 256}
@@ -36,7 +38,7 @@ def assembled(parser_file: str, detector_file: str) -> DagModel:
     detector_size, attention_maps = detector["locator.maps.weight"].shape
     sizes = {"parser_size": len(parser["norm.weight"]), "detector_size": detector_size}
     sizes |= {"parser_layers": sum(name.endswith("fading") for name in parser), "attention_maps": attention_maps}
-    spec = asdict(FeatureSpec.for_backbone(FUSION_BACKBONE))
+    spec, sizes["patches"] = asdict(FeatureSpec.for_backbone(FUSION_BACKBONE)), 1 + (RESOLUTION // 16) ** 2
     config = DagConfig(grounding="pretrained", word_vectors="none", features=spec, evidence=sizes, **TEACHING)
     config.update(label_fields(space) | spelt_out(config, space))
     model = DagModel(config).eval().requires_grad_(False)
@@ -97,7 +99,7 @@ def fit_trust(model: DagModel, examples: Iterable[tuple[dict, Observation]]) -> 
     encoder, cases = fusion_encoder(model.config.feature_spec, model.device), []
     for row, observation in examples:
         if (ballot := ballot_of(observation.findings)) and row["answer"] in ballot.answers:
-            tree = dict(zip(*(array.tolist() for array in observation.outputs[1:]), strict=True))
+            tree = tree_of(observation.outputs)
             leaves, likelihoods, votes = ballot_in_tree(encoder, ballot, tree)
             if right := [leaves.index(leaf) for leaf in name_leaves(encoder, row["answer"]) if leaf in leaves]:
                 cases.append((ballot.vote, likelihoods.log_softmax(0), votes, right[0]))
@@ -107,6 +109,19 @@ def fit_trust(model: DagModel, examples: Iterable[tuple[dict, Observation]]) -> 
         model.evidence.trust,
         lambda: -sum(model.evidence.weighed(*case[:3])[case[3]] for case in cases) / len(cases),
     )
+
+
+def fit_contrast(model: DagModel, rows: list[dict]) -> None:
+    """The first of each row's choices is right."""
+    encoder, photos = fusion_encoder(model.config.feature_spec, model.device), photos_for(model, rows)
+    patches = [photos.patches(photos.number(row)) for row in rows]
+    model.evidence.average_photo.copy_(torch.stack([it.features for it in patches]).float().mean(0).half())
+    asked = [PhotoQuestion(it, row["question"], tuple(row["choices"])) for it, row in zip(patches, rows, strict=True)]
+    exact = torch.stack(
+        [exact_likelihoods(encoder, *it) for it in zip(asked, fusion_outputs(encoder, asked), strict=True)]
+    )
+    usual = torch.stack(on_average_photo(model, encoder, asked))
+    fit("contrast", model.evidence.contrast, lambda: -model.evidence.contrasted(exact, usual)[:, 0].mean())
 
 
 def priors(model: DagModel, examples: list[tuple[dict, Observation]]) -> torch.Tensor:
@@ -140,6 +155,7 @@ if __name__ == "__main__":
     people, made = asked_by_people(data), list(made_from_boxes(data))
     real = [*people["coco"], *people["daquar"], *made_from_answers(people["daquar"])]
     print({name: len(rows) for name, rows in people.items()}, "and made from boxes:", len(made))
+    fit_contrast(model, list(with_choices(people["coco"], model.label_space)))
     fit_premises(model, observed(model, made), observed(model, people["coco"]))
     fit_trust(model, observed(model, [*made, *real]))
     fit_prior(model, observed(model, real))

@@ -19,8 +19,8 @@ from hf_vqa.scoring.boxes import box_iou
 from hf_vqa.text.inflection import plural
 
 sys.path[:0] = [str(Path(__file__).parents[1] / "detector"), str(Path(__file__).parents[2] / "benchmarks")]
-from peers import Blip
-from photos import coco_classes
+from peers import Blip  # noqa: E402
+from photos import coco_classes  # noqa: E402
 
 LARGE = 0.01  # of the photo
 GREY = (124, 116, 104)

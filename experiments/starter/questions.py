@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
+from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.data.table import read_questions
 from hf_vqa.knowledge.scene_graphs import SceneGraph, read_scene_graphs
 from hf_vqa.text.inflection import plural, with_article
@@ -20,6 +21,7 @@ OPPOSITES = [
     for words in [("left", "right"), ("above", "below"), ("behind", "in front of")]
     for pair in (words, words[::-1])
 ]
+LONGER = ("{}", "it is {}", "{} in the picture", "some kind of {}", "the {} one")
 ABOUT = ("What color is the {}?", "What is the {} made of?", "What is next to the {}?", "Is the {} large?")
 
 
@@ -73,6 +75,20 @@ def made_from_answers(daquar: list[dict]) -> Iterator[dict]:
             is_true = rng.random() < 0.5
             worded = place if is_true else place.replace(*side, 1)
             yield it | {"question": f"Is the {true} {worded}?", "answer": "yes" if is_true else "no"}
+
+
+def with_choices(rows: list[dict], space: LabelSpace) -> Iterator[dict]:
+    """Each true answer with three others of its group that are as common, half of the time in longer words."""
+    rng, answers = random.Random(0), defaultdict(list)
+    known = [it for it in rows if it["answer"] in space and not it["answer"].isdigit()]
+    for it in known:
+        answers[space.groups_of(it["answer"])[0]].append(it["answer"])
+    for it in known:
+        pool = answers[space.groups_of(it["answer"])[0]]
+        choices = list(dict.fromkeys([it["answer"], *rng.sample(pool, len(pool))]))[:4]
+        if len(choices) == 4:
+            wordings = rng.choice([LONGER[:1], LONGER])
+            yield it | {"choices": [rng.choice(wordings).format(choice) for choice in choices]}
 
 
 def made_from_boxes(data: Path) -> Iterator[dict]:

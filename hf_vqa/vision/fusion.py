@@ -52,7 +52,7 @@ class FusionEncoder:
         self.network, self.tokenizer = load_blip(spec, device)
         self.device, self.config = device, self.network.config.text_config
         self.layers = self.network.text_encoder.encoder.layer
-        self._memories: Recent[str, list[tuple[Tensor, Tensor]]] = Recent(REMEMBERED_PHOTOS)
+        self._memories: Recent[str, list[tuple[Tensor, Tensor]]] = Recent(REMEMBERED_PHOTOS + 1)  # and an average one
 
     @property
     def word_embeddings(self) -> Tensor:

@@ -101,13 +101,18 @@ def test_the_starter_counts_boxes_and_tells_sides(starter, coffee):
     assert [answers[0]["answer"] for answers in sides] == ["left", "right"]
 
 
-def test_the_starter_ignores_the_order_of_alternatives_and_takes_new_concepts(starter, coffee):
+def test_the_starter_ignores_the_order_of_alternatives(starter, coffee):
     first, second = starter(coffee, ["Is this espresso or lemonade?", "Is this lemonade or espresso?"])
     assert first[0]["answer"] == second[0]["answer"] == "espresso"
     assert first[0]["score"] == pytest.approx(second[0]["score"], abs=0.01)
-    astronaut, question = Image.fromarray(data.astronaut()), "What is her job?"
-    assert "astronaut" not in starter.model.label_space
-    assert starter.with_concepts({"occupation": ["astronaut"]})(astronaut, question)[0]["answer"] == "astronaut"
+
+
+def test_long_and_rare_names_compete_on_equal_terms(starter):
+    cat = Image.fromarray(data.chelsea())
+    assert "cat" in starter(cat, "What is this?", choices=["dog", "a cat looking at the camera"])[0]["answer"]
+    wider = starter.with_concepts({"animal": ["axolotl", "tabby kitten"]})
+    scores = {answer["answer"]: answer["score"] for answer in wider(cat, "What animal is this?", top_k=20)}
+    assert scores["tabby kitten"] > 0.02 > scores.get("axolotl", 0)
 
 
 def test_teaching_changes_its_own_question_and_no_other(starter, coffee, tmp_path):

@@ -36,6 +36,7 @@ class DagConfig(ClassifierConfig):
         corrections: With the pretrained grounding, the number of rounds of teaching.
         taught_detectors: Which of those rounds had scene graphs, and so have a detector for their questions.
         name_tokens: With it, each slot's name as the decoder's tokens.
+        added_concepts: With it, the names that `with_concepts` added.
         evidence: With it, the sizes of the question parser and the detector, if the model has them.
     """
 
@@ -58,6 +59,7 @@ class DagConfig(ClassifierConfig):
     corrections: int = 0
     taught_detectors: list | None = None
     name_tokens: list | None = None
+    added_concepts: list | None = None
     evidence: dict | None = None
 
     @property

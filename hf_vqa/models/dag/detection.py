@@ -163,7 +163,7 @@ class Reader(nn.Module):
         return self.network(self.dropout(_normalised(readings).flatten(1)))[:, 0].float()
 
 
-class Calibration(nn.Module):
+class DetectorCalibration(nn.Module):
     """Weighs the heads' logits, with weights that are fitted on photos that the heads did not learn from."""
 
     def __init__(self) -> None:
@@ -192,7 +192,7 @@ class Detector(nn.Module):
     def __init__(self, feature_size: int, attention_maps: int, width: int = 96) -> None:
         super().__init__()
         self.locator = Locator(feature_size, attention_maps, width)
-        self.reader, self.ranker, self.calibration = Reader(feature_size, width), Ranker(width), Calibration()
+        self.reader, self.ranker, self.calibration = Reader(feature_size, width), Ranker(width), DetectorCalibration()
 
     def forward(self, patches: Tensor, photo_index: Tensor, attention: Tensor, readings: Tensor) -> DetectorOutput:
         """A probe is one phrase read with one photo.

@@ -34,7 +34,7 @@ class Evidence(nn.Module):
     Its own weights start at zero, where the decoder's answers stand as they are.
 
     Example:
-        evidence = Evidence(768, {"attention_maps": 144, "detector_size": 96, "parser_size": 128, "parser_layers": 3})
+        evidence = Evidence(config.feature_size, config.evidence)
     """
 
     def __init__(self, feature_size: int, sizes: Mapping[str, int]) -> None:
@@ -42,6 +42,8 @@ class Evidence(nn.Module):
         self.parser = QuestionParser(feature_size, sizes["parser_size"], sizes["parser_layers"])
         self.detector = new_detector(feature_size, sizes)
         self.trust = ZeroEmbedding(len(Vote), 3)  # in the decoder, in the vote, and the first answer's bias
+        self.average_photo = nn.Buffer(torch.zeros(sizes["patches"], feature_size))
+        self.contrast = ZeroEmbedding(2, 1)  # the average photo's weight, and a temperature
         self.premise = ZeroLinear(3, 1)
         self.confidence = ZeroLinear(CONFIDENCE_CLUES, 2)
 
@@ -54,6 +56,11 @@ class Evidence(nn.Module):
         is_first = torch.arange(likelihoods.shape[-1], device=likelihoods.device) == 0
         scores = (1 + in_decoder) * likelihoods + in_votes * votes + bias * is_first
         return scores.log_softmax(-1) + likelihoods.logsumexp(-1, keepdim=True)
+
+    def contrasted(self, likelihoods: Tensor, on_average: Tensor) -> Tensor:
+        """(..., names) log-probabilities among a user's names, from their likelihoods on two photos."""
+        weight, sharpness = self.contrast.weight.float().cpu()
+        return (sharpness.exp() * (likelihoods - weight * on_average)).log_softmax(-1)
 
     def absence(self, presence: Tensor, is_premise: Tensor, is_subject: Tensor) -> Tensor:
         """The log-odds that a phrase names something needed and not there, from three (phrases,) tensors."""

@@ -33,8 +33,12 @@ def with_concepts(trained: Any, concepts: Mapping[str, Sequence[str]]) -> Any:
             )
         groups[name] += map(canonical_answer, [new] if isinstance(new, str) else new)
     space = LabelSpace(groups)
-    if trained.config.is_pretrained:  # the decoder judges a newcomer's name as it does any other
-        return trained.with_label_space(space, **spelt_out(trained.config, space))
+    if trained.config.is_pretrained:
+        added = [
+            *(trained.config.added_concepts or ()),
+            *(name for name in space.concepts if name not in trained.label_space),
+        ]
+        return trained.with_label_space(space, added_concepts=added, **spelt_out(trained.config, space))
     model = trained.with_label_space(space)
     _borrow_weights(model, set(trained.slots))
     return model

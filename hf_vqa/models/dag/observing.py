@@ -1,20 +1,19 @@
 """All the frozen work on a question: BLIP's view of it, and the evidence. Training and answering both start here."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
+from hf_vqa.models.dag.contrast import admit_added_concepts, exact_likelihoods, name_leaves, on_average_photo, tree_of
 from hf_vqa.models.dag.looking import QuestionFindings, find
 from hf_vqa.models.dag.parses import Parse
 from hf_vqa.models.dag.parsing import Kind
 from hf_vqa.models.dag.voting import Ballot, ballot_of
 from hf_vqa.models.processing import Row
 from hf_vqa.text.normalisation import NUMERAL_OF, canonical_answer
-from hf_vqa.vision.decoding import name_tokens, prefix_numbers
 from hf_vqa.vision.fusion import REMEMBERED_PHOTOS, FusionEncoder, fusion_encoder
 from hf_vqa.vision.fusion_outputs import FusionOutputs, PhotoQuestion, fusion_outputs
 
@@ -52,17 +51,22 @@ def _observe(model: Any, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Ob
         for row, found, names in zip(rows, findings, offers, strict=True)
     ]
     results = iter(fusion_outputs(encoder, [question for of_row in questions for question in of_row]))
+    chosen = [at for at, row in enumerate(rows) if row.get("choices") and evidence is not None]
+    usual = dict(zip(chosen, on_average_photo(model, encoder, [questions[at][0] for at in chosen]), strict=True))
     observations = []
-    for of_row, found, names in zip(questions, findings, offers, strict=True):
+    for at, (of_row, found, names) in enumerate(zip(questions, findings, offers, strict=True)):
         outputs = [next(results) for _ in of_row]
-        trees = [dict(zip(one.name_leaves.tolist(), one.name_likelihoods.tolist(), strict=True)) for one in outputs]
-        tree, states = trees[0], np.mean([one.fusion_states for one in outputs], 0, dtype=np.float32)
+        tree, states = tree_of(outputs[0]), np.mean([one.fusion_states for one in outputs], 0, dtype=np.float32)
         if names:  # it is one of these, whatever else the decoder would say
-            leaves = [name_leaves(encoder, name)[-1] for name in names]
-            likelihoods = torch.tensor([[one[leaf] for leaf in leaves] for one in trees]).mean(0).log_softmax(0)
-            tree = dict(zip(leaves, likelihoods.tolist(), strict=True))
+            exact = torch.stack(
+                [exact_likelihoods(encoder, *pair) for pair in zip(of_row, outputs, strict=True)]
+            ).mean(0)
+            shares = evidence.contrasted(exact, usual[at]) if at in usual else exact.log_softmax(0)
+            tree = dict(zip((name_leaves(encoder, name)[-1] for name in names), shares.tolist(), strict=True))
         elif found.parse.kind is Kind.COUNT:
             _merge_number_words(encoder, tree)
+        elif evidence is not None and model.config.added_concepts:
+            admit_added_concepts(model, encoder, of_row[0], tree)
         if evidence is not None and (ballot := ballot_of(found)):
             places, likelihoods, votes = ballot_in_tree(encoder, ballot, tree)
             if len(places) > 1:
@@ -74,7 +78,7 @@ def _observe(model: Any, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Ob
 
 
 def _merge_number_words(encoder: FusionEncoder, tree: dict[int, float]) -> None:
-    """ "None" and "two" are the same counts as 0 and 2, so their likelihood goes to those."""
+    """The words "none" and "two" are the same counts as 0 and 2, so their likelihood goes to those."""
     for word, numeral in NUMERAL_OF.items():
         source, target = (next(filter(tree.__contains__, name_leaves(encoder, it)), None) for it in (word, numeral))
         if source and target and source != target:
@@ -107,9 +111,3 @@ def ballot_in_tree(
         if leaf := next((leaf for leaf in name_leaves(encoder, answer) if leaf in tree), None):
             votes.setdefault(leaf, score)
     return list(votes), torch.tensor([tree[leaf] for leaf in votes]), torch.tensor(list(votes.values()))
-
-
-@lru_cache(4096)
-def name_leaves(encoder: FusionEncoder, name: str) -> list[int]:
-    """The number of each beginning of the name. The last is that of the whole."""
-    return prefix_numbers(name_tokens(encoder, [name])[0])
