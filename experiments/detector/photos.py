@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from hf_vqa.hardware import default_device
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph, read_scene_graphs
-from hf_vqa.vision.extraction import View, extract, open_store
+from hf_vqa.vision.extraction import PhotoCrop, extract, open_store
 from hf_vqa.vision.fusion import FusionEncoder, Patches, fusion_encoder
 from hf_vqa.vision.spec import FUSION_BACKBONE, RESOLUTION, FeatureSpec
 
@@ -38,7 +38,7 @@ def coco_classes(data: Path) -> tuple[list[str], list[str]]:
 def encoded(photos: list[Photo], resolution: int = RESOLUTION) -> tuple[FusionEncoder, list[Patches]]:
     spec = FeatureSpec.for_backbone(FUSION_BACKBONE, resolution)
     store = open_store(spec)
-    keys = extract([View(photo.path) for photo in photos], store)
+    keys = extract([PhotoCrop(photo.path) for photo in photos], store)
     return fusion_encoder(spec, default_device()), [Patches(key, store[key][0]) for key in keys]
 
 

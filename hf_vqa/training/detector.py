@@ -16,14 +16,15 @@ from hf_vqa.errors import InputError
 from hf_vqa.files.cache import cache_folder
 from hf_vqa.hardware import fast_precision
 from hf_vqa.knowledge.scene_graphs import SceneGraph
-from hf_vqa.models.dag.detection import GRID, Cells, Detector, Instances, count_likelihoods
+from hf_vqa.models.dag.detection import Cells, Detector, Instances, count_likelihoods
 from hf_vqa.training.detector_examples import LabelledPhoto, ProbedExamples, graph_examples
 from hf_vqa.training.detector_losses import cell_loss, count_loss, presence_loss, ranking_loss, true_boxes
+from hf_vqa.training.muon import Muon
 from hf_vqa.vision.fusion import FusionEncoder, Patches
 
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 12, 100, 6000
 BOXED_BATCH, PRESENCE_BATCH = 24, 128
-LOCATOR_RATE, READER_RATE = 3e-3, 5e-4
+LOCATOR_RATE, READER_RATE, WEIGHT_DECAY = 3e-3, 5e-4, 0.1
 HELD_BACK_EVERY, MOST_HELD_BACK = 8, 400  # photos, for calibration
 
 
@@ -70,18 +71,16 @@ def fit_detector(
 
 def _fit_boxes(detector: Detector, probed: ProbedExamples, steps: int | None, chance: random.Random) -> None:
     device = detector.locator.head.weight.device
-    dtype = torch.bfloat16 if fast_precision(device) == "bf16" else torch.float32
+    dtype = _quick_dtype(device)
     boxed = [row for row, example in enumerate(probed.examples) if example.boxes]
 
     def loss(rows: list[int]) -> Tensor:
         examples = [probed.examples[row] for row in rows]
-        truth = true_boxes(examples, device)
+        mirror = chance.random() < 0.5
+        truth = true_boxes(examples, mirror).to(device)
         inputs = probed.inputs(rows, device, dtype)
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16):
-            embedded = detector.locator.embed(*inputs)
-            if chance.random() < 0.5:
-                embedded, truth = _mirrored(embedded, truth)
-            cells = detector.locator.propose(embedded)
+            cells = detector.locator(*inputs, mirror)
         instances = detector.ranker(Cells(*(part.detach() for part in cells)))
         counted = truth.new_tensor([example.counted for example in examples])
         listing = counted * ranking_loss(instances, truth) + count_loss(count_likelihoods(instances), examples)
@@ -90,13 +89,8 @@ def _fit_boxes(detector: Detector, probed: ProbedExamples, steps: int | None, ch
     # A photo's examples stay together, so that its patches are projected once.
     groups = [list(rows) for _, rows in groupby(boxed, probed.photo_of.__getitem__)]
     heads = nn.ModuleList([detector.locator, detector.ranker])
-    _descend(heads, loss, groups, BOXED_BATCH, LOCATOR_RATE, steps, chance, "Learning boxes")
-
-
-def _mirrored(cells: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
-    """Each cell takes its features along, and with them where it really is, so "left lung" keeps its meaning."""
-    x1, y1, x2, y2 = truth.unbind(-1)
-    return cells.unflatten(1, (GRID, GRID)).flip(2).flatten(1, 2), torch.stack([1 - x2, y1, 1 - x1, y2], -1)
+    matrices = [weight for weight in detector.locator.parameters() if weight.ndim > 1 and min(weight.shape[:2]) > 16]
+    _descend(heads, loss, groups, BOXED_BATCH, LOCATOR_RATE, steps, chance, matrices)
 
 
 def _fit_presence(detector: Detector, probed: ProbedExamples, steps: int | None, chance: random.Random) -> None:
@@ -109,7 +103,7 @@ def _fit_presence(detector: Detector, probed: ProbedExamples, steps: int | None,
         return presence_loss(logits, [probed.examples[row] for row in rows]).mean()
 
     groups = [[row] for row in range(len(probed.examples))]
-    _descend(detector.reader, loss, groups, PRESENCE_BATCH, READER_RATE, steps, chance, "Learning presence")
+    _descend(detector.reader, loss, groups, PRESENCE_BATCH, READER_RATE, steps, chance)
 
 
 def _descend(
@@ -120,20 +114,30 @@ def _descend(
     rate: float,
     steps: int | None,
     chance: random.Random,
-    title: str,
+    matrices: Sequence[Tensor] = (),
 ) -> None:
     size = sum(map(len, groups))
     if not size:
         return
     steps = steps or min(max(math.ceil(EPOCHS * size / batch_size), FEWEST_STEPS), MOST_STEPS)
-    optimizer = torch.optim.AdamW(module.parameters(), rate, betas=(0.9, 0.98), weight_decay=0.05, fused=True)
+    rest = [weight for weight in module.parameters() if not any(weight is matrix for matrix in matrices)]
+    optimizers: list[torch.optim.Optimizer] = [
+        torch.optim.AdamW(rest, rate, betas=(0.9, 0.98), weight_decay=WEIGHT_DECAY, fused=True),
+        Muon(matrices, rate, WEIGHT_DECAY, _quick_dtype(rest[0].device)),
+    ]
     rows = _endless(groups, chance)
-    for step in tqdm(range(steps), desc=title, unit="step", disable=None):
-        optimizer.param_groups[0]["lr"] = rate * min((step + 1) / (0.05 * steps + 1), 1 - step / steps)
+    for step in tqdm(range(steps), desc="Teaching the detector", unit="step", disable=None):
         loss(list(islice(rows, min(batch_size, size)))).backward()
         nn.utils.clip_grad_norm_(module.parameters(), 1.0)
-        optimizer.step()
-        optimizer.zero_grad()
+        for optimizer in optimizers:
+            optimizer.param_groups[0]["lr"] = rate * min((step + 1) / (0.05 * steps + 1), 1 - step / steps)
+            optimizer.step()
+        module.zero_grad()
+
+
+def _quick_dtype(device: torch.device) -> torch.dtype:
+    """Never float16, whose gradients would need scaling."""
+    return torch.bfloat16 if fast_precision(device) == "bf16" else torch.float32
 
 
 def _endless(groups: list[list[int]], chance: random.Random) -> Iterator[int]:

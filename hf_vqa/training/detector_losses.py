@@ -1,4 +1,4 @@
-"""The detector's losses. True boxes are (probes, instances, 4), padded with zeros."""
+"""The detector's losses. True boxes are (probes, instances, 4), padded with empty ones."""
 
 from collections.abc import Sequence
 
@@ -13,9 +13,9 @@ from hf_vqa.scoring.boxes import box_area, box_iou
 from hf_vqa.training.detector_examples import Example
 
 
-def true_boxes(examples: Sequence[Example], device: torch.device) -> Tensor:
-    boxes = [torch.tensor(example.boxes or [(0.0,) * 4]) for example in examples]
-    return pad_sequence(boxes, batch_first=True).to(device)
+def true_boxes(examples: Sequence[Example], mirror: bool) -> Tensor:
+    x1, y1, x2, y2 = pad_sequence([torch.tensor(example.boxes) for example in examples], batch_first=True).unbind(-1)
+    return torch.stack([1 - x2, y1, 1 - x1, y2] if mirror else [x1, y1, x2, y2], -1)
 
 
 def presence_loss(logits: Tensor, examples: Sequence[Example]) -> Tensor:
@@ -26,7 +26,7 @@ def presence_loss(logits: Tensor, examples: Sequence[Example]) -> Tensor:
 
 
 def cell_loss(cells: Cells, truth: Tensor) -> Tensor:
-    """Cells near an instance's middle learn its box. Their scores learn how good it is (Li et al. 2020's focal loss)."""
+    """Cells near an instance's middle learn its box. Their scores learn how good it is (Li et al. 2020)."""
     middles, sizes = (truth[..., :2] + truth[..., 2:]) / 2, (truth[..., 2:] - truth[..., :2]).clamp(min=1.5 / GRID)
     distances = ((cell_centres(GRID, truth.device) - middles[:, :, None]) / sizes[:, :, None]).square().sum(-1)
     nearness = (-10 * (distances - distances.amin(-1, keepdim=True))).exp() * (box_area(truth) > 0)[..., None]
@@ -59,7 +59,7 @@ def ranking_loss(instances: Instances, truth: Tensor) -> Tensor:
 
 
 def count_loss(count_logits: Tensor, examples: Sequence[Example]) -> Tensor:
-    """Each probe's loss, from the log-probabilities of 1, 2, ... It is 0 where the count is unknown or out of reach."""
+    """Each probe's loss, from the log-probabilities of 1, 2, ... It is 0 for a count unknown or out of reach."""
     counts = count_logits.new_tensor([len(example.boxes) * example.counted for example in examples], dtype=torch.long)
     likelihood = count_logits.gather(1, (counts[:, None] - 1).clamp(0, CANDIDATES - 1))[:, 0]
     return -likelihood * ((counts > 0) & (likelihood > IMPOSSIBLE / 2))

@@ -85,6 +85,26 @@ class SelfAttention(nn.Module):
         return cells + self.values(((queries * queries.shape[-1] ** -0.5) @ keys.mT).softmax(-1)[:, 0] @ normalised)
 
 
+class Likeness(nn.Module):
+    """Patches of one thing are alike, whatever it is. So likeness shows edges, and spreads evidence over a thing."""
+
+    REACH = 2  # cells
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.edges, self.spread = nn.Linear((2 * self.REACH + 1) ** 2, width), nn.Linear(width, width)
+        self.sharpness = nn.Parameter(torch.tensor(1.0))
+
+    def forward(self, cells: Tensor, patches: Tensor, photo_index: Tensor) -> Tensor:
+        patches = _normalised(patches - patches.mean(1, keepdim=True))
+        cosines = patches @ patches.mT / patches.shape[-1]  # (photos, cells, cells)
+        numbers = torch.arange(1, GRID**2 + 1, device=cells.device).view(1, 1, GRID, GRID).float()
+        around = functional.unfold(numbers, 2 * self.REACH + 1, padding=self.REACH).mT.long()  # 0 is off the photo
+        near = functional.pad(cosines, (1, 0)).gather(2, around.expand(len(cosines), -1, -1))
+        cells = cells + self.edges(4 * near - 1).index_select(0, photo_index)
+        return cells + self.spread((10 * self.sharpness * cosines).softmax(-1).index_select(0, photo_index) @ cells)
+
+
 class Locator(nn.Module):
     """Gives each cell a score and a box, as FCOS does (Tian et al. 2019).
 
@@ -94,35 +114,44 @@ class Locator(nn.Module):
 
     def __init__(self, feature_size: int, attention_maps: int, width: int) -> None:
         super().__init__()
-        self.patches, self.maps = nn.Linear(feature_size, width), nn.Linear(attention_maps, width)
-        self.place, self.gate = nn.Linear(2, width), nn.Linear(feature_size, width, bias=False)
-        self.phrase_dropout, self.feature_dropout = nn.Dropout1d(0.5), nn.Dropout1d(0.1)
-        self.blocks = nn.Sequential(*(Convolution(width, dilation) for dilation in (1, 2, 4, 2, 1)))
-        self.norm, self.head = nn.LayerNorm(width), nn.Linear(width, 5)
+        self.patches, self.gate = nn.Linear(feature_size, width), nn.Linear(feature_size, width, bias=False)
+        self.faint, self.strong = nn.Linear(attention_maps, width), nn.Linear(attention_maps, width)
+        self.place, self.likeness = nn.Linear(2, width), Likeness(width)
+        self.phrase_dropout, self.feature_dropout = nn.Dropout1d(0.5), nn.Dropout(0.2)
+        near, far = (
+            (Convolution(width, dilation) for dilation in (1, 2)),
+            (Convolution(width, dilation) for dilation in (4, 1)),
+        )
+        self.blocks = nn.Sequential(*near, SelfAttention(width), *far, nn.LayerNorm(width))
+        self.head = nn.Linear(width, 5)
         nn.init.zeros_(self.gate.weight)
         nn.init.zeros_(self.head.weight)
         self.head.bias.data = torch.tensor([-2.5, 0, 0, -1, -1])  # few cells are middles, and most things are small
 
-    def forward(self, patches: Tensor, photo_index: Tensor, attention: Tensor, readings: Tensor) -> Cells:
-        return self.propose(self.embed(patches, photo_index, attention, readings))
-
-    def embed(self, patches: Tensor, photo_index: Tensor, attention: Tensor, readings: Tensor) -> Tensor:
-        """(probes, cells, width). Training mirrors this."""
-        looks = _on_grid(self.maps(_normalised(attention[..., 1:]).mT))
-        seen = _on_grid(self.patches(_normalised(patches[:, 1:]))).index_select(0, photo_index)
+    def forward(
+        self, patches: Tensor, photo_index: Tensor, attention: Tensor, readings: Tensor, mirror: bool = False
+    ) -> Cells:
+        """With `mirror`, which training uses to vary its photos, the cells and boxes are those of the mirror image."""
+        patches, attention = _on_grid(_normalised(patches[:, 1:])), attention[..., 1:]
+        looks = _on_grid(self.faint(_normalised(attention).mT) + self.strong(_normalised((attention / 2).exp()).mT))
+        seen = self.patches(patches * self.feature_dropout(torch.ones_like(patches[:, :1])))
+        if mirror:
+            patches, looks, seen = (_as_cells(_as_image(part).flip(-1)) for part in (patches, looks, seen))
+            # These channels change sign, so they are free to learn which side of its patch a thing is on.
+            handed = seen.shape[-1] // 6
+            seen = torch.cat([-seen[..., :handed], seen[..., handed:]], -1)
         gate = 1 + self.phrase_dropout(self.gate(_normalised(readings[:, :1]))) / 4
-        gate = self.feature_dropout(gate.mT).mT
-        return looks + seen * gate + self.place(cell_centres(GRID, looks.device).to(looks.dtype) - 0.5)
-
-    def propose(self, cells: Tensor) -> Cells:
-        logits, shift, size = self.head(self.norm(self.blocks(cells))).float().split([1, 2, 2], -1)
+        centres = cell_centres(GRID, looks.device)
+        cells = looks + seen.index_select(0, photo_index) * gate + self.place(centres.to(looks.dtype) - 0.5)
+        cells = self.blocks(self.likeness(cells, patches, photo_index))
+        logits, shift, size = self.head(cells).float().split([1, 2, 2], -1)
         half = size.sigmoid() / 2
-        middle = cell_centres(GRID, cells.device) + shift * half
+        middle = centres + shift * half
         return Cells(logits[..., 0], torch.cat([middle - half, middle + half], -1))
 
 
 class Ranker(nn.Module):
-    """Learns which boxes are further instances, from their scores and how they lie on better ones, and where to stop."""
+    """Learns which boxes are further instances, from how they lie on better ones, and where to stop counting."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
