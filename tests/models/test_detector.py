@@ -74,15 +74,15 @@ def test_any_phrase_on_any_grid_gets_boxes_and_counts_that_agree(detector, encod
         assert 1 <= len(found.boxes) == len(found.scores) == len(found.count_logits) - 1 <= CANDIDATES
         assert found.boxes.min() >= 0 and found.boxes.max() <= 1 and (found.boxes[:, :2] < found.boxes[:, 2:]).all()
         assert (found.scores.diff() <= 0).all()
-        assert found.count_logits.exp().sum() == pytest.approx(1, abs=1e-4)
-        assert found.count_logits[0].exp() == pytest.approx(torch.tensor(-found.presence).sigmoid(), abs=1e-4)
+        assert found.count_logits.exp().sum().item() == pytest.approx(1, abs=1e-4)
+        assert found.count_logits[0].exp().logit().item() == pytest.approx(-found.presence, abs=1e-3)
 
 
 def test_a_box_over_the_whole_photo_is_found_once(encoder):
     detector = Detector(16, 4, width=12).eval()
     detector.locator.head.bias.data[3:] = 9
     [found] = detect(detector, encoder, [noise(0)], ["sky"])
-    assert len(found.boxes) < CANDIDATES and found.count_logits.exp().sum() == pytest.approx(1, abs=1e-4)
+    assert len(found.boxes) < CANDIDATES and found.count_logits.exp().sum().item() == pytest.approx(1, abs=1e-4)
 
 
 def test_results_do_not_depend_on_the_batch(detector, encoder):

@@ -32,4 +32,4 @@ def merge_duplicates(boxes: Tensor, scores: Tensor, keep: int) -> tuple[Tensor, 
     votes = torch.stack(ballots, 1)  # (rows, keep, cells)
     weights = (votes / votes.amax(-1, keepdim=True).clamp(min=TINY)).square()
     merged = (weights[..., None] * boxes[:, None]).sum(2) / weights.sum(-1, keepdim=True).clamp(min=TINY)
-    return torch.cat(winners, 1), merged, votes.sum(-1)
+    return torch.cat(winners, 1), merged.clamp(0, 1), votes.sum(-1)
