@@ -115,7 +115,7 @@ class Locator(nn.Module):
     def __init__(self, feature_size: int, attention_maps: int, width: int) -> None:
         super().__init__()
         self.patches, self.gate = nn.Linear(feature_size, width), nn.Linear(feature_size, width, bias=False)
-        self.faint, self.strong = nn.Linear(attention_maps, width), nn.Linear(attention_maps, width)
+        self.maps, self.peaks = nn.Linear(attention_maps, width), nn.Linear(attention_maps, width)
         self.place, self.likeness = nn.Linear(2, width), Likeness(width)
         self.phrase_dropout, self.feature_dropout = nn.Dropout1d(0.5), nn.Dropout(0.2)
         near, far = (
@@ -133,7 +133,7 @@ class Locator(nn.Module):
     ) -> Cells:
         """With `mirror`, which training uses to vary its photos, the cells and boxes are those of the mirror image."""
         patches, attention = _on_grid(_normalised(patches[:, 1:])), attention[..., 1:]
-        looks = _on_grid(self.faint(_normalised(attention).mT) + self.strong(_normalised((attention / 2).exp()).mT))
+        looks = _on_grid(self.maps(_normalised(attention).mT) + self.peaks(_normalised((attention / 2).exp()).mT))
         seen = self.patches(patches * self.feature_dropout(torch.ones_like(patches[:, :1])))
         if mirror:
             patches, looks, seen = (_as_cells(_as_image(part).flip(-1)) for part in (patches, looks, seen))
