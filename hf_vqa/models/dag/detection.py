@@ -146,7 +146,7 @@ class Locator(nn.Module):
         cells = self.blocks(self.likeness(cells, patches, photo_index))
         logits, shift, size = self.head(cells).float().split([1, 2, 2], -1)
         half = size.sigmoid() / 2
-        middle = centres + shift * half
+        middle = (centres + shift * half).clamp(0, 1)  # so that some of the box is on the photo
         return Cells(logits[..., 0], torch.cat([middle - half, middle + half], -1))
 
 
