@@ -138,7 +138,7 @@ def fit_prior(model: DagModel, examples: list[tuple[dict, Observation]]) -> None
 def fit_confidence(model: DagModel, examples: list[tuple[dict, Observation]]) -> None:
     clues, right = [], []
     for (row, observation), of_slots in zip(examples, priors(model, examples).exp(), strict=True):
-        scores = likeliest(model, of_slots, observation, 0.0, False, 2)
+        scores = likeliest(model, of_slots, observation, 0.0, 1)
         clues.append(confidence_clues(row["question"], observation, scores))
         right.append(float(scores[0][0] == row["answer"]))
     inputs, targets = [*map(torch.stack, zip(*clues, strict=True))], torch.tensor(right)

@@ -56,7 +56,7 @@ class VqaConfig(PreTrainedConfig):
     """
 
     class_names: ClassVar[tuple[str, str]]  # of the model and its processor, which this config's package exports
-    keys_to_ignore_at_inference: ClassVar[list[str]] = ["attention", "group_logits", "group", "taught", "answers"]
+    keys_to_ignore_at_inference: ClassVar[list[str]] = ["attention", "group_logits", "group", "answers"]
 
     format_version: int = FORMAT_VERSION
     feature_size: int = 768
@@ -118,7 +118,6 @@ class VqaOutput(ModelOutput):
         attention: (questions, regions), each row summing to one.
         group_logits: (questions, groups) log-probabilities.
         group: (questions,) the group of the best answer.
-        taught: (questions,) from 0 to 1, how far a correction to the pretrained prior applies.
     """
 
     loss: Tensor | None = None
@@ -126,7 +125,6 @@ class VqaOutput(ModelOutput):
     attention: Tensor | None = None
     group_logits: Tensor | None = None
     group: Tensor | None = None
-    taught: Tensor | None = None
 
 
 @dataclass
@@ -231,6 +229,10 @@ class VqaModel(PreTrainedModel):
             if card := source and cached_file(source, CARD, token=token, _raise_exceptions_for_missing_entries=False):
                 copyfile(card, Path(folder, CARD))
             return push_model(folder, repo_id, private is not False, token)
+
+    def calibrate(self, calibration: list[float] | None) -> None:
+        """Keeps the slope and intercept that training fitted, or with None goes back to raw scores."""
+        self.config.calibration = calibration
 
     def parts(self) -> dict[str, list[nn.Parameter]]:
         """What a stage of training may be limited to. `forward` is told any part but "all"."""

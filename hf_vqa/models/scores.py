@@ -7,7 +7,6 @@ import numpy as np
 
 from hf_vqa.models.base import Answer
 
-TAUGHT = "taught"  # a best answer's passing key: how far the model's own training, and so its calibration, applies
 _EDGE = 1e-6
 _ANCHORS = np.linspace(-3, 3, 8)  # log-odds of made-up answers that are right as often as they claim
 
@@ -27,11 +26,9 @@ def fit_calibration(scores: Sequence[float], accuracies: Sequence[float]) -> lis
 
 def calibrated(answers: list[Answer], calibration: Sequence[float] | None) -> list[Answer]:
     """Rescores a question's answers in place."""
-    share = answers[0].pop(TAUGHT, 1.0)
     if calibration and answers[0]["answer"] is not None:
         raw = _clipped(answers[0]["score"])
-        log_odds = math.log(raw / (1 - raw))
-        rescored(answers, log_odds + share * ((calibration[0] - 1) * log_odds + calibration[1]))
+        rescored(answers, calibration[0] * math.log(raw / (1 - raw)) + calibration[1])
     return answers
 
 

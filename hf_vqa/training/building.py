@@ -20,7 +20,6 @@ from hf_vqa.models.processing import VqaProcessor
 from hf_vqa.models.vocabulary import count_words, word_tokenizer, words_of
 from hf_vqa.pretrained import loading
 from hf_vqa.training.corpus_counts import (
-    CorpusCounts,
     choose_label_space,
     choose_word_vectors,
     count_corpus,
@@ -60,9 +59,8 @@ def new_model(kind: Any, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[V
     model = kind(config)
     _centre_regions(model, corpus)
     with torch.no_grad():
-        model.slot_bias.copy_(config.answer_prior * (_uses(model, counts) + 0.5).log())
-        if getattr(config, "is_pretrained", False):
-            model.networks[-1].slot_uses.copy_(_uses(model, counts))
+        uses = torch.tensor([counts.answers.get(concept, 0) for _, concept in model.slots])
+        model.slot_bias.copy_(config.answer_prior * (uses + 0.5).log())
         for encoder in model.question_encoders:
             if pretrained is not None:
                 encoder.pretrained.load_state_dict(pretrained.state_dict(), strict=False)  # less its pooler
@@ -91,7 +89,6 @@ def grown_model(model: Any, processor: Any, corpus: Corpus) -> tuple[VqaModel, V
     grown = model.with_label_space(space, **changes)
     if "corrections" in changes:
         _centre_regions(grown.networks[-1], corpus)
-        grown.networks[-1].slot_uses.copy_(_uses(grown, counts))
     fill_anchors(grown, tokenizer, counts.words)
     return grown, classifier_processor(grown, tokenizer)
 
@@ -101,10 +98,6 @@ def classifier_processor(model: ClassifierModel, tokenizer: Any) -> ClassifierPr
     processor = ClassifierProcessor(tokenizer, asdict(model.config.feature_spec), anchors_new_words)
     processor.use_labels(model.config.label2id)
     return processor
-
-
-def _uses(model: ClassifierModel, counts: CorpusCounts) -> torch.Tensor:
-    return torch.tensor([counts.answers.get(concept, 0) for _, concept in model.slots])
 
 
 def _centre_regions(model: torch.nn.Module, corpus: Corpus) -> None:

@@ -1,8 +1,8 @@
 """A model made for the data, and the loops that fit it."""
 
 import logging
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,18 +21,15 @@ from hf_vqa.scoring.summary import Summary, row_score
 from hf_vqa.training.accelerators import start_trackers
 from hf_vqa.training.building import grown_model, new_model
 from hf_vqa.training.checkpoints import copy_of_weights
+from hf_vqa.training.correction_setup import CorrectionSetup
 from hf_vqa.training.data import TrainingData, TrainingSet
-from hf_vqa.training.detector import train_detector
-from hf_vqa.training.gate import fit_gate
 from hf_vqa.training.loop import Loop
 from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.training.recipe import Stage
 from hf_vqa.training.rehearsal import MOST_REHEARSED, rehearsed_rows
-from hf_vqa.vision.fusion import fusion_encoder
 
 logger = logging.getLogger(__name__)
 CALIBRATION_ROWS = 50_000
-SAMPLED_ROWS = 4096
 ENOUGH_TO_CHOOSE = 100  # with fewer validation questions, the best epoch would only be the luckiest
 
 
@@ -51,23 +48,20 @@ class Run:
             plan.earlier[0].to(accelerator.device)
             if plan.is_teaching and sum(item.num_rows("train") for item in data.datasets) <= 16 * MOST_REHEARSED:
                 data.rehearsed = rehearsed_rows(*plan.earlier, data.labelled_rows(), data.photos, plan.recipe.seed)
-        with accelerator.main_process_first():  # the others then find its downloads and results in the cache
+        with accelerator.main_process_first():  # the others then find its downloads and anchors in the cache
             corpus = data.corpus(with_validation=plan.refits)
             self.model: Any
             if plan.earlier:
                 self.model, self.processor = grown_model(*plan.earlier, corpus)
             else:
                 self.model, self.processor = new_model(plan.model_class, corpus, plan.recipe.settings)
-            self.model.to(accelerator.device).eval().config.calibration = None
-            if plan.is_teaching:
-                self._fit_gate(with_validation=False)
-                self._fit_detector()
-            encoded = self._encoded("train", data.rows())
-            self._validation = self._encoded("validation", data.validation_rows()) if plan.is_teaching else None
-        count = len(encoded.photo_numbers)
-        if plan.is_teaching:
-            self._centre_states(encoded)
+        self.model.to(accelerator.device).eval().calibrate(None)
+        self.calibration: list[float] | None = None
+        self._setup = CorrectionSetup(self.model, data, plan) if plan.is_teaching else None
         self._first_weights = copy_of_weights(self.model) if plan.refits else {}
+        encoded = self._training_set(with_validation=False)
+        self._validation = self._encoded("validation", data.validation_rows) if plan.is_teaching else None
+        count = len(encoded.photo_numbers)
         data.photos.keep_on(accelerator.device)
         self.loop = Loop(accelerator, self.model, encoded, plan.recipe.sized_for(count, plan.is_teaching))
         self.recipe = self.loop.recipe
@@ -75,34 +69,19 @@ class Run:
         count -= len(data.rehearsed)
         logger.info(f"Training {self.recipe.model} on {count:,} question{'s' * (count != 1)}")
 
-    def _encoded(self, name: str, rows: Iterator[Row]) -> TrainingSet:
-        return self.data.encoded(self.model, self.processor, rows, self.scratch / f"{name}.arrow")
+    def _training_set(self, with_validation: bool) -> TrainingSet:
+        rows = partial(self.data.rows, with_validation)
+        if self._setup:
+            self._setup.before_encoding(rows)
+        encoded = self._encoded("all" if with_validation else "train", rows)
+        if self._setup:
+            self._setup.after_encoding(encoded)
+        return encoded
 
-    def _fit_gate(self, with_validation: bool) -> None:
-        count = sum(1 for _ in self.data.rows(with_validation))
-        sample = [
-            row["question"] for row in islice(self.data.rows(with_validation), 0, None, -(-count // SAMPLED_ROWS))
-        ]
-        torch.manual_seed(self.plan.recipe.seed)
-        fit_gate(self.model.networks[-1].gate, fusion_encoder(self.plan.spec, self.model.device), sample, count)
-
-    def _fit_detector(self) -> None:
-        model = self.model
-        if model.evidence is None or not (boxed := list(self.data.boxed_photos())):
-            return
-        logger.info(f"Teaching the detector from the boxes of {len(boxed):,} photos")
-        start, newest = [model.evidence.detector, *model.taught_detectors.values()][-1], len(model.networks) - 1
-        encoder, (graphs, photos) = fusion_encoder(self.plan.spec, model.device), zip(*boxed, strict=True)
-        model.taught_detectors[str(newest)] = train_detector(
-            start, encoder, graphs, photos, seed=self.plan.recipe.seed
-        )
-        model.config.taught_detectors = [*map(int, model.taught_detectors)]
-
-    def _centre_states(self, encoded: TrainingSet) -> None:
-        count = len(encoded.photo_numbers)
-        states = encoded.encoded.take(np.arange(0, count, -(-count // SAMPLED_ROWS)))["fusion_states"]
-        sample = torch.from_numpy(states).unflatten(1, (-1, self.model.config.feature_size))
-        self.model.networks[-1].grounding.state_centring.fit(sample)
+    def _encoded(self, name: str, rows: Callable[[], Iterator[Row]]) -> TrainingSet:
+        if self._setup and self.accelerator.num_processes > 1:
+            self._setup.share_frozen_work(rows())
+        return self.data.encoded(self.model, self.processor, rows(), self.scratch / f"{name}.arrow")
 
     def fit(self, checkpoint: Path, fingerprint: str) -> list[dict[str, Any]]:
         """Returns a record for each epoch."""
@@ -116,12 +95,12 @@ class Run:
         if self.chooses_epoch and len(recipe.stages) == 1:
             best = max(reversed(history), key=lambda epoch: epoch["validation_accuracy"])["epoch"]
             recipe = msgspec.structs.replace(recipe, stages=[Stage(best, recipe.stages[0].learning_rate)])
-        self.model.load_state_dict(self._first_weights)
-        if self.plan.is_teaching:
-            self._fit_gate(with_validation=True)
-        encoded = self._encoded("all", self.data.rows(with_validation=True))
+        self.accelerator.free_memory()  # or else fp16's gradients would be unscaled by the first optimizer too
+        self.model.load_state_dict(self._first_weights, strict=False)  # a taught detector came later, and stays
+        encoded = self._training_set(with_validation=True)
         logger.info("Training again, with the validation questions too")
         Loop(self.accelerator, self.model, encoded, recipe).run(lambda: None, checkpoint, fingerprint)
+        self.model.calibrate(self.calibration)
 
     def validation_accuracy(self) -> float | None:
         answers: Iterator[tuple[Row, str | None]]
@@ -155,7 +134,8 @@ class Run:
             if best["answer"] is not None and len(pairs) < CALIBRATION_ROWS:
                 pairs.append((best["score"], score))
         if pairs:
-            self.model.config.calibration = fit_calibration(*zip(*pairs, strict=True))
+            self.calibration = fit_calibration(*zip(*pairs, strict=True))
+            self.model.calibrate(self.calibration)
         figures = {"validation": None if score is None else summary.result()}
         if before and score is not None:
             paired = {name: value for name, value in change.result().items() if name != "changed"}

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from hf_vqa.concepts.building import curated_label_space
@@ -13,6 +14,7 @@ from hf_vqa.models.dag.correction import QuestionGate
 from hf_vqa.vision.fusion import FusionEncoder
 
 GENERAL_QUESTIONS = 4000
+SHUT = -20.0  # a logit
 STEPS, BATCH = 300, 64  # of each kind
 _THINGS = (
     "furniture",
@@ -58,17 +60,25 @@ def general_questions() -> list[str]:
     return questions
 
 
-def fit_gate(gate: QuestionGate, encoder: FusionEncoder, sample: Sequence[str], rows: int) -> None:
-    """`sample` stands for `rows` taught questions.
+def embedded(encoder: FusionEncoder, questions: Sequence[str]) -> Tensor:
+    """(questions, hidden): the mean of each one's words."""
+    return torch.stack([*map(encoder.mean_embedding, encoder.tokenize(questions))])
+
+
+def fit_gate(gate: QuestionGate, inside: Tensor, general: Tensor, rows: int) -> None:
+    """Opens it for the `inside` questions, a sample of `rows`, and shuts it for the others. Both are `embedded`.
 
     A small table weighs as much as the general questions, and a large one outweighs them, so that a model taught on a
     whole benchmark corrects every kind of question that the benchmark has.
     """
-    taught = encoder.tokenize(sample)
-    taught_words = set(map(frozenset, taught))
-    others = [ids for ids in encoder.tokenize(general_questions()) if frozenset(ids) not in taught_words]
-    device = gate.hidden.weight.device
-    inside, outside = (torch.stack([*map(encoder.mean_embedding, texts)]).to(device) for texts in (taught, others))
+    if not len(inside):
+        torch.nn.init.constant_(gate.output.bias, SHUT)
+        return
+    device, nearest = (
+        gate.hidden.weight.device,
+        (functional.normalize(general) @ functional.normalize(inside).T).amax(1),
+    )
+    outside = general[nearest < 1 - 1e-4]  # less any that was taught word for word
     gate.centring.fit(outside)
     targets, weight = (torch.arange(2 * BATCH, device=device) < BATCH).float(), max(1, rows / GENERAL_QUESTIONS)
     optimizer = torch.optim.AdamW(gate.requires_grad_().parameters(), 3e-3, weight_decay=0.1)

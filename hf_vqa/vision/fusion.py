@@ -60,8 +60,11 @@ class FusionEncoder:
         return self.network.text_encoder.embeddings.word_embeddings.weight
 
     def mean_embedding(self, text: Sequence[int]) -> Tensor:
-        """(hidden,) of the tokens between the opening and closing ones."""
-        return self.word_embeddings[list(text[1:-1] or text)].float().mean(0)
+        """(hidden,) of its words alone, so that a question mark or its lack makes no difference."""
+        words = [
+            token for token in text[1:-1] if any(map(str.isalnum, self.tokenizer.backend_tokenizer.id_to_token(token)))
+        ]
+        return self.word_embeddings[words or list(text)].float().mean(0)
 
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's ids, between the opening and closing tokens."""

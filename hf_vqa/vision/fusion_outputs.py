@@ -10,7 +10,7 @@ from hf_vqa.vision.decoding import decode, name_tokens
 from hf_vqa.vision.fusion import FusionEncoder, Patches
 from hf_vqa.vision.result_cache import Arrays, cached
 
-QUESTIONS_AT_ONCE = 48
+QUESTIONS_AT_ONCE, NAMES_AT_ONCE = 48, 512
 
 
 class PhotoQuestion(NamedTuple):
@@ -34,14 +34,19 @@ def fusion_outputs(encoder: FusionEncoder, questions: Sequence[PhotoQuestion]) -
 
     def compute(places: list[int]) -> list[Arrays]:
         batch = [questions[at] for at in places]
-        texts = encoder.tokenize([question.text for question in batch])
-        fused = encoder([question.photo for question in batch], texts)
+        fused = encoder([question.photo for question in batch], [texts[at] for at in places])
         decoded = decode(encoder, fused, [name_tokens(encoder, question.names) for question in batch])
-        results = []
-        for text, summary, (first_state, leaves, likelihoods) in zip(texts, fused.summary.cpu(), decoded, strict=True):
-            states = torch.cat([summary.flatten(), first_state, encoder.mean_embedding(text).cpu()]).half().numpy()
-            results.append(FusionOutputs(states, leaves, likelihoods)._asdict())
-        return results
+        return [
+            FusionOutputs(torch.cat([summary.flatten(), state]).half().numpy(), leaves, likelihoods)._asdict()
+            for summary, (state, leaves, likelihoods) in zip(fused.summary.cpu(), decoded, strict=True)
+        ]
 
+    texts = encoder.tokenize([question.text for question in questions])
     jobs = [(question.photo, ("fusion", question.text, *question.names)) for question in questions]
-    return [FusionOutputs(**arrays) for arrays in cached(jobs, compute, QUESTIONS_AT_ONCE)]
+    most_names = max((len(question.names) for question in questions), default=0)
+    results = cached(jobs, compute, max(1, min(QUESTIONS_AT_ONCE, NAMES_AT_ONCE // (1 + most_names))))
+    outputs = [FusionOutputs(**arrays) for arrays in results]
+    return [
+        one._replace(fusion_states=np.append(one.fusion_states, encoder.mean_embedding(text).half().cpu().numpy()))
+        for one, text in zip(outputs, texts, strict=True)
+    ]

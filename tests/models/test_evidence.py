@@ -94,6 +94,8 @@ def test_the_starter_declines_and_keeps_its_guess(question, starter, coffee):
 def test_the_starter_counts_boxes_and_tells_sides(starter, coffee):
     none, one, absent = starter(coffee, ["How many dogs are there?", "How many cups are there?", "Is there a dog?"])
     assert [(it[0]["answer"], len(it[0]["boxes"])) for it in (none, one, absent)] == [("0", 0), ("1", 1), ("no", 0)]
+    either = starter(coffee, ["Is there a cup or a bus?", "Is there a car or a bus?"])
+    assert [answers[0]["answer"] for answers in either] == ["yes", "no"]
     x1, y1, x2, y2 = one[0]["box"]
     assert x1 < 290 < x2 and y1 < 130 < y2 and (x2 - x1) * (y2 - y1) < 0.6 * 600 * 400
     wide = ImageOps.pad(Image.fromarray(data.chelsea()), (900, 300), color="white", centering=(0, 0))
@@ -123,5 +125,17 @@ def test_teaching_changes_its_own_question_and_no_other(starter, coffee, tmp_pat
     (tmp_path / "owners.csv").write_text("\n".join(lines))
     assert tiny.run("train", "--data", tmp_path / "owners.csv", "--out", tmp_path / "model") == 0
     taught, others = hf_vqa.pipeline(tmp_path / "model"), ["What color is the saucer?", "What is the man holding?"]
-    assert taught(coffee, "Who owns this?")[0]["answer"] == "ana"
+    assert taught(coffee, "Who owns this?")[0]["answer"] == taught(coffee, "who owns this")[0]["answer"] == "ana"
+    assert taught(coffee, "Who owns this?", choices=["Cy", "Ben", "Ana"])[0]["answer"] == "Ana"
+    assert taught(coffee, "What is the man holding")[0]["answer"] is None
     assert taught(coffee, others, top_k=1) == tiny.nearly(starter(coffee, others, top_k=1), 0.03)
+
+
+def test_only_labels_about_unseen_things_overrule_the_presence_check(starter, coffee, tmp_path):
+    coffee.save(tmp_path / "cup.png")
+    Image.fromarray(data.astronaut()).save(tmp_path / "woman.png")
+    rows = ["woman.png,What is the woman wearing?,spacesuit", "cup.png,What color is the bus?,none"]
+    (tmp_path / "rows.csv").write_text("\n".join(["image,question,answer", *rows]))
+    assert tiny.run("train", "--data", tmp_path / "rows.csv", "--out", tmp_path / "model") == 0
+    answers = hf_vqa.pipeline(tmp_path / "model")(coffee, ["What is the woman wearing?", "What color is the bus?"])
+    assert [best["answer"] for best, *_ in answers] == [None, "none"]

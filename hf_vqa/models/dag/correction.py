@@ -45,6 +45,10 @@ class Correction(DagNetworks):
         self.slot_uses = nn.Buffer(torch.zeros(len(config.id2label)))  # how often each answer was taught
         self.prior_weights = ZeroEmbedding(2, 1)
         self.gate = QuestionGate(config.feature_size)
+        self.overruling_gate = QuestionGate(
+            config.feature_size
+        )  # for kinds that had labels where premises were unseen
+        self.calibration = nn.Buffer(torch.tensor([1.0, 0.0]))  # slope and intercept, for its own questions
 
     def prior_change(self, prior: Tensor) -> Tensor:
         """(questions, slots): it learns how much of the prior to ignore, and how far to prefer the taught answers.

@@ -14,14 +14,20 @@ from hf_vqa.text.normalisation import canonical_answer, lenient_answer
 from hf_vqa.vision.fusion import fusion_encoder
 
 
-def reason_to_decline(question: str, findings: QuestionFindings) -> str | None:
-    """A question that counts things or asks if they exist has a true answer even when they do not."""
+def reason_to_decline(
+    question: str, findings: QuestionFindings, taught: float = 0, overruled: float = 0
+) -> str | None:
+    """A question that counts things or asks if they exist has a true answer even when they do not.
+
+    One of a `taught` kind is a question, whatever it looks like. Where the user's labels `overruled` the detector, by
+    answering about things that it did not see, they go on doing so.
+    """
     scripts = [unicodedata.name(letter, "").startswith("LATIN") for letter in question if letter.isalpha()]
-    if 2 * sum(scripts) < len(scripts):
+    if taught < 0.5 and 2 * sum(scripts) < len(scripts):
         return "this model reads English only, until it is taught questions in another language"
-    if findings.parse.kind is Kind.UNRELATED:
+    if taught < 0.5 and findings.parse.kind is Kind.UNRELATED:
         return "this does not read as a question about the photo"
-    if findings.absence > 0.5 and findings.parse.kind not in (Kind.COUNT, Kind.EXISTS):
+    if overruled < 0.5 and findings.absence > 0.5 and findings.parse.kind not in (Kind.COUNT, Kind.EXISTS):
         return f'"{findings.least_visible}" was not seen in the photo'
     return None
 

@@ -93,7 +93,8 @@ class PretrainedGrounding(RegionGrounding):
     def __init__(self, config: DagConfig) -> None:
         super().__init__(config)
         features, hidden = config.feature_size, config.hidden_size
-        self.centring, self.state_centring = Standardising(features), Standardising(FUSION_STATES, features)
+        self.centring, self.word_centring = Standardising(features), Standardising(features)
+        self.state_centring = Standardising(FUSION_STATES - 1, features)
         self.read_states = nn.Linear((FUSION_STATES - 1) * features, hidden)
         self.read_words = nn.Linear(features, hidden)
         self.read_photo = nn.Linear(len(QUARTERS) * features, hidden)
@@ -103,16 +104,16 @@ class PretrainedGrounding(RegionGrounding):
     def forward(self, batch: Batch) -> Grounded:
         features = self.centring(batch.regions.region_features, INPUT_LENGTH)
         grounded, boxes = self.attend(batch, features), batch.regions.region_boxes
-        states = self.state_centring(batch.fusion_states, INPUT_LENGTH)
+        states = self.state_centring(batch.fusion_states[:, :-1], INPUT_LENGTH)
         place = batch.layout.matmul(grounded.attention, boxes.to(grounded.attention.dtype))  # for "left" and "right"
-        read = self.read_states(self.region_dropout(states[:, :-1]).flatten(1)) + self.read_place(4 * place - 2)
+        read = self.read_states(self.region_dropout(states).flatten(1)) + self.read_place(4 * place - 2)
         if batch.absence is not None:
             read = read + self.read_absence(batch.absence.to(states.dtype).reshape(-1, 1))
         # The question also meets the photo's layout directly, which takes fewer rows to learn than where to attend.
         overlaps = box_iou(boxes.new_tensor(QUARTERS)[:, None], boxes[:, None]) * batch.regions.region_mask[:, None]
         quarters = functional.normalize(overlaps**4, p=1, dim=-1).to(features.dtype) @ features
         photo = batch.layout.per_question(self.read_photo(self.region_dropout(quarters).flatten(1)))
-        words = self.read_words(states[:, -1])
+        words = self.read_words(self.word_centring(batch.fusion_states[:, -1], INPUT_LENGTH))
         parts = torch.cat([functional.gelu(read), functional.gelu(words), words * photo], -1)
         return grounded._replace(fused=torch.cat([grounded.fused, self.dropout(parts)], -1))
 

@@ -79,7 +79,7 @@ def detectors_for(model: Any, encoder: FusionEncoder, questions: Sequence[str]) 
     chosen = [model.evidence.detector] * len(questions)
     for at, detector in model.taught_detectors.items():
         embeddings = torch.stack([*map(encoder.mean_embedding, encoder.tokenize(questions))])
-        logits = model.networks[int(at)].gate(embeddings).tolist()
+        logits = model.networks[int(at)].gate(embeddings.half()).tolist()
         chosen = [detector if logit > 0 else earlier for logit, earlier in zip(logits, chosen, strict=True)]
     return chosen
 

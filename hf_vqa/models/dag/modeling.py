@@ -36,7 +36,6 @@ class Scores(NamedTuple):
     groups: Tensor  # (questions, groups)
     concepts: Tensor  # (questions, slots), each given its group
     attention: Tensor | None
-    taught: Tensor  # (questions,) from 0 to 1: how far a correction applies
 
 
 class DagModel(ClassifierModel):
@@ -108,7 +107,7 @@ class DagModel(ClassifierModel):
         batch = Batch.of(regions, photo_index, input_ids, attention_mask, new_word_anchors, photo_grid, prefix_tree)
         targets = None if labels is None else Targets.of(*label_targets(labels, answer_weights), self.table)
         ranks = targets is None or not self.training  # ranking would slow a training step down
-        logits = group = loss = taught = None
+        logits = group = loss = None
         if self.prior is None:
             predicted = self.networks[0](batch, self.table)
             attention, scores = predicted.grounded.attention, predicted.group_scores
@@ -121,7 +120,7 @@ class DagModel(ClassifierModel):
             states = fusion_states.unflatten(1, (-1, self.config.feature_size))
             batch = batch._replace(fusion_states=states, absence=absence)
             prior = self.prior(name_leaves, name_likelihoods, self.table)
-            group_logits, concepts, attention, taught = self._corrected(prior, batch)
+            group_logits, concepts, attention = self._corrected(prior, batch)
             logits = concepts + self.table.spread(self._chosen(group_logits, groups)) if ranks else None
             recognised = targets and [Recognised(concepts, targets.questions, targets.slots, targets.is_real)]
         if logits is not None:
@@ -132,7 +131,7 @@ class DagModel(ClassifierModel):
                 misplaced = losses.grounding_loss(attention, batch.layout.per_question(region_boxes), target_boxes)
                 loss = loss + self.config.grounding_loss_weight * misplaced
             loss = loss / input_ids.shape[0]
-        return VqaOutput(loss, logits, attention, group_logits, group, taught)
+        return VqaOutput(loss, logits, attention, group_logits, group)
 
     def _rank(self, predicted: Predicted, group_logits: Tensor, groups: Tensor | None) -> Tensor:
         """(questions, slots) log-probabilities of the answers."""
@@ -171,8 +170,7 @@ class DagModel(ClassifierModel):
     def _corrected(self, prior: Tensor, batch: Batch) -> Scores:
         """With no correction, p(group) p(concept | group) is the (questions, slots) prior."""
         assert batch.fusion_states is not None
-        taught, attention = prior.new_zeros(prior.shape[0]), None
-        groups, logits = self.table.logsumexp(prior), prior
+        groups, logits, attention = self.table.logsumexp(prior), prior, None
         for correction in self.networks:
             # The newest learns from taught questions alone, so its gate is open while it does.
             share = correction.gate(batch.fusion_states[:, -1]).sigmoid()[:, None]
@@ -181,8 +179,8 @@ class DagModel(ClassifierModel):
             groups = (self.table.logsumexp(logits) + share * predicted.group_scores).log_softmax(-1)  # eq. 8
             concepts = self.table.log_softmax(logits + share * correction.slot_scores(predicted, self.table))  # eq. 12
             logits = concepts + self.table.spread(groups)
-            taught, attention = torch.maximum(taught, share[:, 0]), predicted.grounded.attention
-        return Scores(groups, logits - self.table.spread(groups), attention, taught)
+            attention = predicted.grounded.attention
+        return Scores(groups, logits - self.table.spread(groups), attention)
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -199,11 +197,16 @@ class DagModel(ClassifierModel):
         """Only the newest networks learn, so that earlier rounds of teaching stay as they were."""
         parts: dict[str, list[nn.Parameter]] = {"all": [], "groups": [], "recognizer": []}
         for name, parameter in self.networks[-1].named_parameters():
-            if not name.startswith("gate."):
+            if "gate." not in name:
                 recognises = name.startswith(("recognizer", "yes_no", "anchoring.scales"))
                 for part in ("all", "recognizer" if recognises else "groups"):
                     parts[part].append(parameter)
         return parts
+
+    def calibrate(self, calibration: list[float] | None) -> None:
+        if self.prior is None:
+            return super().calibrate(calibration)
+        self.networks[-1].calibration.copy_(torch.tensor(calibration or [1.0, 0.0]))
 
     def indices(self, columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
         has_pairs = "labels" in columns and self.prior is None

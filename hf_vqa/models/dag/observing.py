@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from hf_vqa.errors import InputError
 from hf_vqa.models.dag.contrast import admit_added_concepts, exact_likelihoods, name_leaves, on_average_photo, tree_of
 from hf_vqa.models.dag.looking import QuestionFindings, find
 from hf_vqa.models.dag.parses import Parse
 from hf_vqa.models.dag.parsing import Kind
-from hf_vqa.models.dag.voting import Ballot, ballot_of
+from hf_vqa.models.dag.voting import YES_NO, Ballot, ballot_of
 from hf_vqa.models.processing import Row
 from hf_vqa.text.normalisation import NUMERAL_OF, canonical_answer
 from hf_vqa.vision.fusion import REMEMBERED_PHOTOS, FusionEncoder, fusion_encoder
@@ -51,18 +52,17 @@ def _observe(model: Any, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Ob
         for row, found, names in zip(rows, findings, offers, strict=True)
     ]
     results = iter(fusion_outputs(encoder, [question for of_row in questions for question in of_row]))
-    chosen = [at for at, row in enumerate(rows) if row.get("choices") and evidence is not None]
-    usual = dict(zip(chosen, on_average_photo(model, encoder, [questions[at][0] for at in chosen]), strict=True))
+    uneven = [at for at, row in enumerate(rows) if evidence is not None and _is_uneven(encoder, row, offers[at])]
+    usual = dict(zip(uneven, on_average_photo(model, encoder, [questions[at][0] for at in uneven]), strict=True))
     observations = []
     for at, (of_row, found, names) in enumerate(zip(questions, findings, offers, strict=True)):
         outputs = [next(results) for _ in of_row]
         tree, states = tree_of(outputs[0]), np.mean([one.fusion_states for one in outputs], 0, dtype=np.float32)
-        if names:  # it is one of these, whatever else the decoder would say
-            exact = torch.stack(
-                [exact_likelihoods(encoder, *pair) for pair in zip(of_row, outputs, strict=True)]
-            ).mean(0)
+        leaves = [name_leaves(encoder, name)[-1] for name in names]
+        if names:  # what is on offer shares its likelihood anew
+            exact = torch.stack([exact_likelihoods(encoder, *it) for it in zip(of_row, outputs, strict=True)]).mean(0)
             shares = evidence.contrasted(exact, usual[at]) if at in usual else exact.log_softmax(0)
-            tree = dict(zip((name_leaves(encoder, name)[-1] for name in names), shares.tolist(), strict=True))
+            tree |= zip(leaves, (shares + exact.logsumexp(0)).tolist(), strict=True)
         elif found.parse.kind is Kind.COUNT:
             _merge_number_words(encoder, tree)
         elif evidence is not None and model.config.added_concepts:
@@ -72,9 +72,19 @@ def _observe(model: Any, encoder: FusionEncoder, rows: Sequence[Row]) -> list[Ob
             if len(places) > 1:
                 tree |= zip(places, evidence.weighed(ballot.vote, likelihoods, votes).tolist(), strict=True)
         arrays = np.fromiter(tree, np.int64), np.fromiter(tree.values(), np.float32)
-        offered = {name: tree[name_leaves(encoder, name)[-1]] for name in names}
+        offered = {name: tree[leaf] for name, leaf in zip(names, leaves, strict=True)}
         observations.append(Observation(FusionOutputs(np.asarray(states, np.float16), *arrays), found, offered))
     return observations
+
+
+def _is_uneven(encoder: FusionEncoder, row: Row, names: Sequence[str]) -> bool:
+    """Whether the names' likelihoods need evening out. Alternatives of one length are even, being in the question."""
+    paths = [name_leaves(encoder, name) for name in names]
+    if row.get("choices") and len({path[-1] for path in paths}) < len(paths):
+        raise InputError(
+            f"this model cannot tell the choices {', '.join(row['choices']):.200} apart. It reads English."
+        )
+    return (bool(row.get("choices")) and set(names) != set(YES_NO)) or len(set(map(len, paths))) > 1
 
 
 def _merge_number_words(encoder: FusionEncoder, tree: dict[int, float]) -> None:
@@ -87,6 +97,8 @@ def _merge_number_words(encoder: FusionEncoder, tree: dict[int, float]) -> None:
 
 def _offered(row: Row, parse: Parse) -> tuple[str, ...]:
     names = row.get("choices") or [alternative.text for alternative in parse.alternatives]
+    if not names and parse.kind is Kind.EXISTS and len(parse.targets) > 1:  # the decoder would name one of the things
+        names = YES_NO
     return tuple(sorted(set(map(canonical_answer, names))))
 
 

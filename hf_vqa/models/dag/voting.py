@@ -1,10 +1,11 @@
 """What boxes and presence say about a question's answer: counts, whether things exist, and which side they are on."""
 
+from functools import reduce
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from hf_vqa.models.dag.detection import CANDIDATES
 from hf_vqa.models.dag.evidence import Vote
@@ -34,13 +35,9 @@ def ballot_of(findings: QuestionFindings) -> Ballot | None:
     if not targets or parse.scope is Scope.NOT_A_THING:
         return None
     is_plain = parse.scope is Scope.PLAIN
-    if parse.kind is Kind.COUNT and is_plain and len(targets) == 1:
-        counts = targets[0].count_logits
-        return Ballot(
-            Vote.COUNT,
-            NUMBERS,
-            functional.pad(counts, (0, len(NUMBERS) - len(counts)), value=_LEAST).clamp(min=_LEAST),
-        )
+    if parse.kind is Kind.COUNT and is_plain:  # several things' counts add up
+        sums = reduce(np.convolve, [target.count_logits.exp().numpy() for target in targets], np.eye(len(NUMBERS))[0])
+        return Ballot(Vote.COUNT, NUMBERS, torch.tensor(sums[: len(NUMBERS)]).float().log().clamp(min=_LEAST))
     there = torch.tensor([target.presence for target in targets]).sigmoid()
     found = (there.prod() if parse.needs_all else 1 - (1 - there).prod()) * (1 - findings.absence)
     yes, no = torch.stack([found, 1 - found]).log().clamp(min=_LEAST)
