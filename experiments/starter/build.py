@@ -53,13 +53,13 @@ def observed(model: DagModel, rows: list[dict]) -> list[tuple[dict, Observation]
     return list(zip(rows, observations, strict=True))
 
 
-def fit(name: str, module: torch.nn.Module, loss: Callable[[], torch.Tensor]) -> None:
+def fit(name: str, module: torch.nn.Module, loss: Callable[[], torch.Tensor], decay: float = 1e-4) -> None:
     parameters = list(module.requires_grad_().parameters())
     optimizer = torch.optim.LBFGS(parameters, max_iter=40, line_search_fn="strong_wolfe")
 
     def step() -> torch.Tensor:
         optimizer.zero_grad()
-        value = loss() + 1e-4 * sum(parameter.square().sum() for parameter in parameters)
+        value = loss() + decay * sum(parameter.square().sum() for parameter in parameters)
         value.backward()
         return value
 
@@ -146,6 +146,7 @@ def fit_confidence(model: DagModel, examples: list[tuple[dict, Observation]]) ->
         "confidence",
         model.evidence.confidence,
         lambda: functional.binary_cross_entropy_with_logits(model.evidence.calibrated(*inputs), targets),
+        decay=3e-3,  # chosen on GQA's validation rows
     )
 
 
