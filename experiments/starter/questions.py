@@ -107,8 +107,9 @@ def made_from_boxes(data: Path) -> Iterator[dict]:
         there, absent = rng.choice(visible), rng.choice([name for name in names if name not in boxes])
         for name in (there, absent):
             yield row(photo, rng.choice(ABOUT).format(name), None, is_absent=name is absent)
-        counted, sought = rng.choices([there, absent], [3, 1])[0], rng.choice([there, absent])
-        yield row(photo, f"How many {plural(counted)} are there?", str(len(boxes.get(counted, ()))))
+        for name in [*rng.sample(sorted(boxes), min(2, len(boxes))), *[absent] * (rng.random() < 0.4)]:
+            yield row(photo, f"How many {plural(name)} are there?", str(len(boxes.get(name, ()))))
+        sought = rng.choice([there, absent])
         wording = rng.choice(["Is there {} in the picture?", "Do you see {}?", "Is there {} or {}?"])
         rival = with_article(rng.choice([name for name in names if name not in boxes]))
         yield row(photo, wording.format(with_article(sought), rival), "yes" if sought is there else "no")

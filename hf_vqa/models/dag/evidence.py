@@ -41,7 +41,7 @@ class Evidence(nn.Module):
         super().__init__()
         self.parser = QuestionParser(feature_size, sizes["parser_size"], sizes["parser_layers"])
         self.detector = new_detector(feature_size, sizes)
-        self.trust = ZeroEmbedding(len(Vote), 3)  # in the decoder, in the vote, and the first answer's bias
+        self.trust = ZeroEmbedding(len(Vote), 4)  # in the decoder, in the vote, and the first two answers' biases
         self.average_photo = nn.Buffer(torch.zeros(sizes["patches"], feature_size))
         self.contrast = ZeroEmbedding(2, 1)  # the average photo's weight, and a temperature
         self.premise = ZeroLinear(3, 1)
@@ -52,9 +52,9 @@ class Evidence(nn.Module):
 
         Their sum stays, so a question that was misread, and has quite another answer, comes to no harm.
         """
-        in_decoder, in_votes, bias = self.trust.weight[vote].float().to(likelihoods.device)
-        is_first = torch.arange(likelihoods.shape[-1], device=likelihoods.device) == 0
-        scores = (1 + in_decoder) * likelihoods + in_votes * votes + bias * is_first
+        in_decoder, in_votes, first, second = self.trust.weight[vote].float().to(likelihoods.device)
+        places = torch.arange(likelihoods.shape[-1], device=likelihoods.device)
+        scores = (1 + in_decoder) * likelihoods + in_votes * votes + first * (places == 0) + second * (places == 1)
         return scores.log_softmax(-1) + likelihoods.logsumexp(-1, keepdim=True)
 
     def contrasted(self, likelihoods: Tensor, on_average: Tensor) -> Tensor:
