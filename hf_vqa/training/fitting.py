@@ -61,12 +61,11 @@ class Run:
         self._first_weights = copy_of_weights(self.model) if plan.refits else {}
         encoded = self._training_set(with_validation=False)
         self._validation = self._encoded("validation", data.validation_rows) if plan.is_teaching else None
-        count = len(encoded.photo_numbers)
+        count = len(encoded.photo_numbers) - len(data.rehearsed)
         data.photos.keep_on(accelerator.device)
-        self.loop = Loop(accelerator, self.model, encoded, plan.recipe.sized_for(count, plan.is_teaching))
-        self.recipe = self.loop.recipe
+        self.recipe = plan.recipe.sized_for(count, plan.is_teaching, len(data.rehearsed))
+        self.loop = Loop(accelerator, self.model, encoded, self.recipe)
         start_trackers(accelerator, self.recipe)
-        count -= len(data.rehearsed)
         logger.info(f"Training {self.recipe.model} on {count:,} question{'s' * (count != 1)}")
 
     def _training_set(self, with_validation: bool) -> TrainingSet:

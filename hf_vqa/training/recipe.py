@@ -61,13 +61,14 @@ class Recipe(Struct, forbid_unknown_fields=True):
     checkpoint_seconds: NonNegative = 30
     trackers: list[str] = []
 
-    def sized_for(self, questions: int, is_teaching: bool = False) -> "Recipe":
-        """Fills in every None, and `stages`."""
+    def sized_for(self, questions: int, is_teaching: bool = False, rehearsed: int = 0) -> "Recipe":
+        """Fills in every None, and `stages`. Rehearsed rows widen the batches, and add no steps."""
         is_large = questions >= LARGE_DATA
         batch_size = self.batch_size or (512 if is_large else min(128, max(8, questions // 16)))
         enough = math.ceil(self.min_steps / math.ceil(questions / batch_size))
         if is_teaching and not is_large:  # a correction starts from good answers, and needs far fewer steps
-            batch_size, enough = self.batch_size or min(64, max(16, questions // 8)), TEACHING_EPOCHS
+            width = min(64, max(16, questions // 8)) * (questions + rehearsed) // questions
+            batch_size, enough = self.batch_size or width, TEACHING_EPOCHS
         epochs = self.epochs or (10 if is_large else min(MOST_EPOCHS, max(5, enough)))
         return msgspec.structs.replace(
             self,
