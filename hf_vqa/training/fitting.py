@@ -30,6 +30,7 @@ from hf_vqa.training.rehearsal import MOST_REHEARSED, rehearsed_rows
 
 logger = logging.getLogger(__name__)
 CALIBRATION_ROWS = 50_000
+FAR_OFF = 4.0  # a first loss, in nats, from which teaching takes the whole learning rate
 ENOUGH_TO_CHOOSE = 100  # with fewer validation questions, the best epoch would only be the luckiest
 
 
@@ -63,10 +64,20 @@ class Run:
         self._validation = self._encoded("validation", data.validation_rows) if plan.is_teaching else None
         count = len(encoded.photo_numbers) - len(data.rehearsed)
         data.photos.keep_on(accelerator.device)
-        self.recipe = plan.recipe.sized_for(count, plan.is_teaching, len(data.rehearsed))
+        recipe = plan.recipe
+        if plan.chooses_rate:
+            recipe = msgspec.structs.replace(recipe, learning_rate=self._teaching_rate(encoded))
+        self.recipe = recipe.sized_for(count, plan.is_teaching, len(data.rehearsed))
         self.loop = Loop(accelerator, self.model, encoded, self.recipe)
         start_trackers(accelerator, self.recipe)
         logger.info(f"Training {self.recipe.model} on {count:,} question{'s' * (count != 1)}")
+
+    @torch.no_grad()
+    def _teaching_rate(self, rows: TrainingSet) -> float:
+        """In step with the first loss: a model that is nearly right only needs a nudge, and more would overfit."""
+        order = Order.by_photo(rows.photo_numbers, 1, np.random.default_rng(0))
+        loss = float(self.model(**rows.batch(self.model, order, 0, 512)[1]).loss)
+        return round(self.plan.recipe.learning_rate * min(max((loss / FAR_OFF) ** 2, 0.2), 1), 4)
 
     def _training_set(self, with_validation: bool) -> TrainingSet:
         rows = partial(self.data.rows, with_validation)

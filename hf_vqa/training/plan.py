@@ -57,6 +57,7 @@ class TrainingPlan:
             self._plan_teaching(options)
         is_held_out = all(item.validation_is_held_out for item in datasets if "validation" in item.splits)
         self.refits = self.is_teaching and is_held_out if self.recipe.refit is None else self.recipe.refit
+        self.chooses_rate = self.is_teaching and not (options.get("learning_rate") or options.get("stages"))
         self.fingerprint = self._fingerprint()
 
     def _default_start(self, options: Mapping[str, Any]) -> str | None:
@@ -125,7 +126,7 @@ class TrainingPlan:
         weights = [tensors[name] for name in in_first_order(tensors)]
         options = {name: value for name, value in msgspec.to_builtins(recipe).items() if name not in LATER_OPTIONS}
         return digest(
-            options | {"refit": True} if self.refits else options,
+            options | {name: True for name in ("refits", "chooses_rate") if getattr(self, name)},
             [dataset.fingerprint for dataset in self.datasets],
             self.spec.folder_name,
             [file_digest(path) for path in (*named_files, *source_files(self.model_class))],
