@@ -110,6 +110,6 @@ class AnswerLikelihood(nn.Module):
             queries, keys, values = (split_heads(part(states), heads) for part in (own.query, own.key, own.value))
             read = join_heads(functional.scaled_dot_product_attention(queries, keys, values, is_causal=True))
             states = layer.attention.output(read, states)
-            read = attend(cross.query(states), cross.key(fused), cross.value(fused), heads, mask)
+            read = attend((cross.query(states), cross.key(fused), cross.value(fused)), heads, mask)
             states = layer.feed_forward_chunk(layer.crossattention.output(read, states))
         return decoder.cls(states)
