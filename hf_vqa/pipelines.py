@@ -20,7 +20,16 @@ from hf_vqa.inference.answering import answer_rows
 from hf_vqa.inference.photos import GivenPhotos
 from hf_vqa.models.base import Answer
 from hf_vqa.models.loading import load_model
-from hf_vqa.models.processing import TASK, Row, checked_choices, checked_question, is_column, items_of, paired
+from hf_vqa.models.processing import (
+    PROCESSOR_FILES,
+    TASK,
+    Row,
+    checked_choices,
+    checked_question,
+    is_column,
+    items_of,
+    paired,
+)
 from hf_vqa.vision.photos import Photo
 
 BATCH_SIZE = 64
@@ -152,6 +161,7 @@ class VqaPipeline(Pipeline):
 
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
         """Saves the processor too, which the base class leaves out."""
+        PROCESSOR_FILES.check(Path(save_directory))  # before half a model is written
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
 

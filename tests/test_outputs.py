@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from hf_vqa import InputError
+from hf_vqa import InputError, pipeline
 from hf_vqa.files.cells import from_spreadsheet_safe, spreadsheet_safe
 from hf_vqa.files.outputs import OutputFile
 from hf_vqa.knowledge.facts import Fact, read_facts
@@ -118,6 +118,27 @@ def test_saving_a_model_spares_an_edited_label_space(tmp_path):
     with pytest.raises(InputError, match=r"label_space\.json"):
         model.save_pretrained(tmp_path / "saved")
     assert (tmp_path / "saved" / "label_space.json").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["config.json", "model.safetensors", "tokenizer.json", "processor_config.json"])
+def test_saving_a_model_spares_another_models_files_and_writes_nothing(name, tmp_path):
+    vqa = pipeline(MODEL)
+    (tmp_path / name).write_text("{}")
+    for saved in (vqa, vqa.model if name.startswith(("config", "model")) else vqa.processor):
+        with pytest.raises(InputError, match=name):
+            saved.save_pretrained(tmp_path)
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {name: "{}"}
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer_config.json"])
+def test_saving_a_model_again_keeps_a_copy_of_edited_settings_alone(name, tmp_path):
+    vqa, saved = pipeline(MODEL), tmp_path / "saved"
+    for _ in range(2):
+        vqa.save_pretrained(saved)
+    (saved / name).write_text(edited := json.dumps(json.loads((saved / name).read_text()) | {"note": "mine"}))
+    vqa.save_pretrained(saved)
+    assert {path.name: path.read_text() for path in tmp_path.glob("saved.bak*/*")} == {name: edited}
+    assert (saved / "model.safetensors").stat().st_mode == (saved / "config.json").stat().st_mode
 
 
 @pytest.mark.parametrize("name", ["facts.csv", "added_facts.csv"])

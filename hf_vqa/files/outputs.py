@@ -94,6 +94,42 @@ class OutputFile:
         return f"at-{xxhash.xxh3_128_hexdigest(os.fsencode(self.path.resolve()))}"
 
 
+@dataclass(frozen=True)
+class SavedPart:
+    """The files that a library writes, under names of its choosing, for one part of a model.
+
+        with SavedPart(("config.json",), b"hf_vqa").replacing(Path("my-model")):
+            config.to_json_file("my-model/config.json")
+
+    Args:
+        patterns: The files' names. The first file describes the others.
+        signature: What the first file holds if hf_vqa wrote it.
+    """
+
+    patterns: tuple[str, ...]
+    signature: bytes
+
+    def check(self, folder: Path) -> None:
+        """Refuses a folder in which these names belong to something else."""
+        description = folder / self.patterns[0]
+        if (files := self._files(folder)) and not (
+            description.is_file() and self.signature in description.read_bytes()
+        ):
+            raise InputError(f"{files[0].path}: hf-vqa did not write this file. Move it, or save in another folder.")
+
+    @contextmanager
+    def replacing(self, folder: Path) -> Iterator[None]:
+        """Keeps a copy of files that may have been edited, so that a model can still be saved where it was loaded."""
+        self.check(folder)
+        keep_copies(folder.resolve(), (file.path.name for file in self._files(folder) if not file._is_free()))
+        yield
+        for file in self._files(folder):
+            file.remember(file.path)
+
+    def _files(self, folder: Path) -> list[OutputFile]:
+        return [OutputFile(path, "model") for pattern in self.patterns for path in sorted(folder.glob(pattern))]
+
+
 def _mark_file(mark: str) -> Path:
     (folder := cache_folder() / "written").mkdir(exist_ok=True)
     return folder / mark

@@ -6,7 +6,7 @@ Axes are named the same throughout: photos, regions, features, questions, words,
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from shutil import copyfile
+from shutil import copyfile, copymode
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar, Self
 
@@ -20,6 +20,7 @@ from transformers.utils import ModelOutput, cached_file
 
 from hf_vqa.concepts.label_space import LabelSpace
 from hf_vqa.errors import InputError, check_format_version
+from hf_vqa.files.outputs import SavedPart
 from hf_vqa.hub import CARD, push_model
 from hf_vqa.knowledge.scene_graphs import SceneGraph
 from hf_vqa.models.migration import RENAMED
@@ -31,6 +32,8 @@ from hf_vqa.vision.spec import FeatureSpec
 FORMAT_VERSION = 2
 Answer = dict[str, Any]  # "answer", "score" and the evidence; every "box" is x1, y1, x2, y2 in 0..1
 
+_CONFIG_FILES = SavedPart(("config.json", f"{SHIM}.py"), SHIM.encode())
+_WEIGHT_FILES = SavedPart(("config.json", "model.safetensors*", "model-*.safetensors"), SHIM.encode())
 _SHIM_SOURCE = '''"""Lets transformers load this model with trust_remote_code=True. Its code is in hf_vqa."""
 
 try:
@@ -104,8 +107,9 @@ class VqaConfig(PreTrainedConfig):
         self.custom_pipelines = {TASK: {"impl": f"{SHIM}.VqaPipeline", "pt": ["AutoModel"]}}
         Path(save_directory).mkdir(parents=True, exist_ok=True)
         shim = _SHIM_SOURCE.format(imports="\n    ".join(self.shim_imports()))
-        Path(save_directory, f"{SHIM}.py").write_text(shim, encoding="utf-8")
-        super().save_pretrained(save_directory, **kwargs)
+        with _CONFIG_FILES.replacing(Path(save_directory)):
+            super().save_pretrained(save_directory, **kwargs)
+            Path(save_directory, f"{SHIM}.py").write_text(shim, encoding="utf-8")
 
 
 @dataclass
@@ -211,7 +215,17 @@ class VqaModel(PreTrainedModel):
     def save_pretrained(self, save_directory: str | Path, *, push_to_hub: bool = False, **kwargs: Any) -> None:
         if push_to_hub:  # the base class would publish it for all to see, and without its processor
             raise InputError('to upload a model, call its push_to_hub("USER/NAME")')
+        folder = Path(save_directory)
+        if is_writer := kwargs.get("is_main_process", True):  # any other process would find half-written files
+            _WEIGHT_FILES.check(folder)
+            folder.mkdir(parents=True, exist_ok=True)
+            self.save_editable_files(folder)
         super().save_pretrained(save_directory, **kwargs | {"save_original_format": False})  # today's names
+        for weights in folder.glob("model*.safetensors") if is_writer else ():
+            copymode(folder / "config.json", weights)  # safetensors lets only the owner read its files
+
+    def save_editable_files(self, folder: Path) -> None:
+        """Writes whatever a person may read and edit beside the weights."""
 
     def push_to_hub(
         self, repo_id: str, *, private: bool | None = True, token: str | None = None, processor: Any = None

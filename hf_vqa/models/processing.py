@@ -12,6 +12,7 @@ import torch
 from transformers import BatchFeature, ProcessorMixin
 
 from hf_vqa.errors import InputError
+from hf_vqa.files.outputs import SavedPart
 from hf_vqa.hardware import default_device
 from hf_vqa.hub import check_backbone, upload
 from hf_vqa.limits import MAX_CHOICES, MAX_QUESTION_CHARACTERS
@@ -22,6 +23,7 @@ from hf_vqa.vision.regions import Regions, pooled_patches
 from hf_vqa.vision.spec import FeatureSpec
 
 SHIM = "load_hf_vqa"
+PROCESSOR_FILES = SavedPart(("processor_config.json", "tokenizer.json", "tokenizer_config.json"), SHIM.encode())
 TASK = "visual-question-answering"
 Row = Mapping[str, Any]  # any columns of the row schema; only "question" is sure to be there
 Columns = Mapping[str, Sequence[Any]]  # for each input of the model, a list of numbers per row
@@ -72,6 +74,10 @@ class VqaProcessor(ProcessorMixin):
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
         """Does nothing, like the config's."""
+
+    def save_pretrained(self, save_directory: str | Path, *args: Any, **kwargs: Any) -> list[str]:
+        with PROCESSOR_FILES.replacing(Path(save_directory)):
+            return super().save_pretrained(save_directory, *args, **kwargs)
 
     def push_to_hub(self, repo_id: str, *, private: bool | None = True, token: str | None = None) -> str:
         """Private by default, since a vocabulary tells of the data. The model's own upload includes the processor."""

@@ -111,10 +111,8 @@ class ClassifierModel(VqaModel):
     def learning_rate_factor(self, parameter_name: str) -> float:
         return 0.04 if ".pretrained." in parameter_name else 1.0
 
-    def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
-        """Also writes the label space in its editable form."""
-        self.label_space.save(Path(save_directory, "label_space.json"))
-        super().save_pretrained(save_directory, **kwargs)
+    def save_editable_files(self, folder: Path) -> None:
+        self.label_space.save(folder / "label_space.json")
 
     def answer(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int = 1

@@ -246,11 +246,8 @@ class KmNetModel(VqaModel):
     def learning_rate_factor(self, parameter_name: str) -> float:
         return 4.0 if "estimator." in parameter_name or parameter_name.endswith("_scales") else 1.0
 
-    def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
-        """Also writes the facts, as tables that anyone can read and edit."""
-        Path(save_directory).mkdir(parents=True, exist_ok=True)
-        self.memory.save(Path(save_directory))
-        super().save_pretrained(save_directory, **kwargs)
+    def save_editable_files(self, folder: Path) -> None:
+        self.memory.save(folder)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
