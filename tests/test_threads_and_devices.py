@@ -140,6 +140,13 @@ def test_device_cpu_keeps_every_part_off_the_machines_accelerator(
     assert hf_vqa.pipeline(model, device="cpu")(photo, "Is it a quokka?")
 
 
+@pytest.mark.parametrize("command", [["demo"], ["cluster", "answers.json", "--out", "groups.json"]])
+def test_the_demo_and_clustering_take_a_device(command, monkeypatch):
+    devices = []
+    monkeypatch.setattr(f"hf_vqa.cli.{command[0]}.run", lambda _: devices.append(hardware.default_device().type))
+    assert tiny.run(*command, "--device", "meta") == 0 and devices == ["meta"]
+
+
 def test_minilm_and_the_text_tower_go_to_the_chosen_device(tiny_minilm, tiny_model, forget, monkeypatch):
     spec = hf_vqa.pipeline(tiny_model("dag")).model.config.feature_spec
     monkeypatch.setenv(hardware.DEVICE_VARIABLE, "meta")

@@ -5,7 +5,7 @@ import logging
 from functools import partial
 from pathlib import Path
 
-from hf_vqa.cli.options import add_overwrite_option
+from hf_vqa.cli.options import add_device_option, add_overwrite_option
 from hf_vqa.concepts.building import build_label_space, distinct_concepts
 from hf_vqa.concepts.label_space import LabelSpace, read_typed_json
 from hf_vqa.errors import InputError, Problems
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--base", type=Path, metavar="FILE", help="a label space to keep as it is and add to")
     parser.add_argument("--random", action="store_true", help="the control: same group sizes, shuffled concepts")
     parser.add_argument("--seed", type=int, default=0, help="for k-means and --random (default: 0)")
+    add_device_option(parser)
     paper = parser.add_argument_group("the paper's method, in place of the curated groups")
     paper.add_argument("--groups", type=int, metavar="N", help="make N groups by k-means, then check them in WordNet")
     paper.add_argument("--glove", type=Path, metavar="FILE", help="GloVe vectors, in place of all-MiniLM-L6-v2")

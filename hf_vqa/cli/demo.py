@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from ipaddress import ip_address
 from pathlib import Path
 
+from hf_vqa.cli.options import add_device_option
 from hf_vqa.errors import InputError
 from hf_vqa.starters import STARTERS
 
@@ -32,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--images", type=Path, metavar="DIR", help="where the sheet's paths start (default: beside it)"
     )
+    add_device_option(parser)
     parser.add_argument("--publish", metavar="USER/SPACE", help="upload the app as a private Space, and stop")
     parser.add_argument("--public", action="store_true", help="make a new Space public")
 
