@@ -12,11 +12,10 @@ from zlib import error as ZlibError
 from hf_vqa.data.manifest import MANIFEST_FILE, PHOTOS_FOLDER
 from hf_vqa.data.writing import Row
 from hf_vqa.errors import InputError
+from hf_vqa.files.pictures import PHOTO_ENDINGS
 from hf_vqa.files.sources import ZipMember, list_files
 
 logger = logging.getLogger(__name__)
-
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
 
 
 def _photo_files(root: Path) -> list[Path | ZipMember]:
@@ -25,7 +24,7 @@ def _photo_files(root: Path) -> list[Path | ZipMember]:
     links = [child for child in root.iterdir() if child.is_symlink() and child.is_dir()] if root.is_dir() else []
     files = [file for top in (root, *links) for file in list_files(top)]
     copies = {file.parent / PHOTOS_FOLDER for file in files if isinstance(file, Path) and file.name == MANIFEST_FILE}
-    photos = (file for file in files if file.name.lower().endswith(_SUFFIXES))
+    photos = (file for file in files if Path(file.name).suffix.lower() in PHOTO_ENDINGS)
     return [file for file in photos if isinstance(file, ZipMember) or not any(map(file.is_relative_to, copies))]
 
 
