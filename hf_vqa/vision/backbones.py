@@ -7,7 +7,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModel, PreTrainedModel
-from transformers.utils.hub import cached_files
+from transformers.utils import cached_file
 
 from hf_vqa.errors import InputError
 from hf_vqa.hardware import fast_dtype
@@ -145,13 +145,14 @@ class BlipBackbone(HubBackbone):
 
 def _fetch_tokenizer(source: dict[str, str]) -> None:
     names = ["tokenizer_config.json", "special_tokens_map.json", "tokenizer.json", "spiece.model", "tokenizer.model"]
-    cached_files(
-        source["pretrained_model_name_or_path"],
-        names,
-        revision=source.get("revision"),
-        _raise_exceptions_for_missing_entries=False,
-        _raise_exceptions_for_connection_errors=False,
-    )
+    for name in names:  # asked for together, they get a progress bar even when all are cached
+        cached_file(
+            source["pretrained_model_name_or_path"],
+            name,
+            revision=source.get("revision"),
+            _raise_exceptions_for_missing_entries=False,
+            _raise_exceptions_for_connection_errors=False,
+        )
 
 
 @loaded_once(2)  # models that share a backbone share one copy

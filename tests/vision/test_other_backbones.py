@@ -106,7 +106,9 @@ def test_casting_after_loading_gives_the_weights_of_loading_in_that_dtype(tiny_s
     torch.testing.assert_close(cast.state_dict(), direct.state_dict(), rtol=0, atol=0)
 
 
-def test_a_new_word_works_offline_after_a_first_run_that_had_none(hub, few_drawn, tiny_siglip, tmp_path, monkeypatch):
+def test_a_new_word_works_offline_after_a_first_run_that_had_none(
+    hub, few_drawn, tiny_siglip, tmp_path, monkeypatch, capsys
+):
     def start_afresh(cache):
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / cache))
         monkeypatch.setenv("HF_VQA_CACHE", str(tmp_path / f"{cache}-features"))
@@ -121,6 +123,7 @@ def test_a_new_word_works_offline_after_a_first_run_that_had_none(hub, few_drawn
     start_afresh("user")
     vqa(NOISE.rotate(90), next(iter(vqa.model.label_space.groups["color"])))
     assert list((tmp_path / "user").rglob("model.safetensors"))
+    assert "Fetching" not in capsys.readouterr().err
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
     hub.repos.clear()
     assert vqa(NOISE, "What color is the axolotl?") == tiny.nearly(online)
