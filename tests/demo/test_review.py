@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from hf_vqa.data.photo_paths import PhotoFinder
 from hf_vqa.demo.review.journal import Journal
 from hf_vqa.demo.review.progress import PAGE_ROWS, Review
 from hf_vqa.demo.review.teaching import Teacher
@@ -154,6 +155,20 @@ def test_guesses_are_never_taught_and_a_failure_is_told(sheet):
     teacher.teach()
     teacher.run.join()
     assert not teacher.status["is_running"] and teacher.status["lines"][0].startswith("Teaching failed")
+
+
+def test_a_page_of_ten_thousand_photos_opens_only_its_own(sheet, serve_review, monkeypatch):
+    rows = [
+        {"image": f"photos/{at}.png", "question": "Why?", "answer": "no", "score": at / 1e4} for at in range(10_000)
+    ]
+    write_records(sheet, ".csv", SHEET_COLUMNS, rows[::-1])
+    opened, find = set(), PhotoFinder.find
+    monkeypatch.setattr(PhotoFinder, "find", lambda finder, cell: opened.add(cell) or find(finder, cell))
+    server = serve_review(sheet)
+    page = json.loads(server.respond("GET", ["page", "1"], b"")[1])
+    decide(server.review, 0, "yes")
+    assert page["rows"] == 10_000 and page["html"].count("<article") == PAGE_ROWS
+    assert opened == {row["image"] for row in rows[:PAGE_ROWS]} and checked(sheet) == {"0": "yes"}
 
 
 def test_only_the_secret_address_is_served_and_only_the_sheets_photos(sheet, serve_review):
