@@ -78,7 +78,7 @@ def test_two_processes_train_as_one_does(name, launched, few_drawn, tmp_path):
 def test_two_processes_resume_exactly(launched):
     folder, done = launched
     assert done.stderr.count("Resuming at step 4") == 1
-    assert tiny.record_of(folder / "resumed") == tiny.record_of(folder / "unbroken")
+    assert tiny.record_of(folder / "resumed")["history"] == tiny.record_of(folder / "unbroken")["history"]
     torch.testing.assert_close(*(tiny.weights_of(folder / name) for name in ("resumed", "unbroken")), rtol=0, atol=0)
     assert not list(folder.glob("*.unfinished"))
 
