@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import msgspec
@@ -26,6 +27,7 @@ from hf_vqa.data.manifest import (
     split_file,
     split_name,
 )
+from hf_vqa.data.photo_shards import SHARDS_FOLDER, pack_photos, with_photos_unpacked
 from hf_vqa.data.schema import ROW_SCHEMA
 from hf_vqa.errors import InputError
 from hf_vqa.files.hashing import file_digest
@@ -81,7 +83,7 @@ class PreparedDataset:
             raise InputError(f"{path}: is a file. Make a dataset of it: hf-vqa prepare table {path} --out FOLDER")
         if not HUB_ID.fullmatch(str(folder_or_hub_id)):
             raise InputError(f"{path}: no such dataset folder")
-        return cls(_download(str(folder_or_hub_id)), str(folder_or_hub_id), photo_root)
+        return cls(with_photos_unpacked(_download(str(folder_or_hub_id))), str(folder_or_hub_id), photo_root)
 
     @cached_property
     def photo_root(self) -> Path | None:
@@ -134,15 +136,20 @@ class PreparedDataset:
             yield SceneGraph(graph["image_id"], graph["width"], graph["height"], objects, relations)
 
     def push_to_hub(self, repo_id: str, private: bool = True, token: str | None = None) -> str:
-        """Uploads the dataset in one commit and returns its address. Outside photos and their path stay here."""
-        from hf_vqa.hub import upload
+        """Uploads the dataset and returns its address. Outside photos and their path stay here."""
+        from hf_vqa.hub import FILES_PER_COMMIT, upload
 
         photos = self.manifest.photos
         public = msgspec.structs.replace(self.manifest, photos=photos if photos and not photos.absolute else None)
         files: dict[str, Path | bytes] = {MANIFEST_FILE: public.encode()}
-        files |= {name: self.folder / name for name in self.manifest.files}
-        ours = (split_file("*"), FACTS_FILE, SCENE_GRAPHS_FILE, LABEL_SPACE_FILE, f"{PHOTOS_FOLDER}/*")
-        return upload(files, repo_id, "dataset", private, token, replacing=ours)
+        own = [name for name in self.manifest.files if name.startswith(f"{PHOTOS_FOLDER}/")]
+        packed = set(own if len(own) > FILES_PER_COMMIT else ())
+        files |= {name: self.folder / name for name in self.manifest.files if name not in packed}
+        tables = split_file("*"), FACTS_FILE, SCENE_GRAPHS_FILE, LABEL_SPACE_FILE
+        ours = *tables, f"{PHOTOS_FOLDER}/*", f"{SHARDS_FOLDER}/*"
+        with TemporaryDirectory() as scratch:
+            files |= pack_photos(self.folder, own, Path(scratch)) if packed else {}
+            return upload(files, repo_id, "dataset", private, token, replacing=ours)
 
     def _known(self, split: str) -> str:
         if split_name(split) not in self.splits:

@@ -50,7 +50,8 @@ def _in_text(file: IO[bytes]) -> Iterator[str]:
 def _in_parquet(file: IO[bytes]) -> Iterator[str]:
     patterns, rows_before = _patterns(), 0
     with pq.ParquetFile(file, pre_buffer=False) as parquet:
-        for batch in parquet.iter_batches(1024, use_threads=False):
+        columns = [column.name for column in parquet.schema_arrow if not pa.types.is_binary(column.type)]
+        for batch in parquet.iter_batches(1024, columns=columns, use_threads=False):
             for name, column in zip(batch.column_names, batch.columns, strict=True):
                 for what, pattern in patterns.items():
                     if _matches(column, pattern):

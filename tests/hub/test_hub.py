@@ -10,9 +10,11 @@ from huggingface_hub import ModelCard, constants
 from transformers import AutoModel
 
 import hf_vqa
+from hf_vqa.data import photo_shards
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.data.writing import write_dataset
 from hf_vqa.errors import InputError
+from hf_vqa.files.outputs import edited_files, files_in
 from hf_vqa.hub import push_model, upload
 from hf_vqa.knowledge.scene_graphs import SceneGraph, SceneObject
 from tests import tiny
@@ -180,6 +182,17 @@ def test_a_large_upload_keeps_within_the_hubs_limits(hub):
     assert "index" in repo.commits[-1]
     with pytest.raises(InputError, match="10,001 files"):
         upload({f"parts/{number}": b"" for number in range(10_001)}, "me/more", "dataset", True, replacing=())
+
+
+def test_many_photos_travel_packed_and_come_back_whole(hub, drawn, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr(photo_shards, "SHARD_BYTES", sum(path.stat().st_size for path in drawn.rglob("*.png")) * 0.4)
+    PreparedDataset.open(drawn).push_to_hub("me/data")
+    repo = hub.repos["dataset", "me/data"]
+    assert len(repo.commits) == 1 and sum("photos/" in name for name in repo.files) == 3
+    found = PreparedDataset.open("me/data")
+    assert found.photo_root == found.folder / "photos"
+    assert files_in(found.folder) == files_in(drawn) and not edited_files(found.folder, found.manifest.files)
 
 
 def test_a_local_backbone_is_refused(hub, tiny_model, tiny_siglip, few_drawn, tmp_path, capsys):
