@@ -94,12 +94,16 @@ def _box(record: _Record, width: int, height: int) -> Box | None:
     return x1, y1, x2, y2
 
 
+def _names(record: _Record) -> list[str]:
+    names = record.get("names") or record.get("object_names") or [record.get("name") or ""]
+    return [_clean(name) for name in ([names] if isinstance(names, str) else names)]
+
+
 def _name(record: _Record) -> str:
     """The synset's word where there is one, so that `bike` and `bicycle` are one name (section III-A)."""
     if synsets := record.get("synsets"):
         return _clean(synsets[0].rsplit(".", 2)[0].replace("_", " "))
-    names = record.get("names") or record.get("object_names") or [record.get("name") or ""]
-    return _clean(names if isinstance(names, str) else names[0])
+    return _names(record)[0]
 
 
 def _graph(
@@ -154,18 +158,32 @@ def _id(record: _Record, key: str) -> str:
     return str(record["id"] if key not in record and "id" in record else record[key])
 
 
+def _object_id(record: _Record, known: dict[tuple, str]) -> str:
+    """Version 1.0 gives each mention of an object an id of its own, so there the box and a name identify it."""
+    if "object_id" in record or "x" not in record:
+        return _id(record, "object_id")
+    keys = [(name, *(record[side] for side in "xywh")) for name in _names(record)]
+    own = f"attribute {record['id']}" if "object_names" in record else str(record["id"])  # their numbers overlap
+    object_id = next((known[key] for key in keys if key in known), own)
+    known.update(dict.fromkeys(keys, object_id))
+    return object_id
+
+
 def _visual_genome_graph(image_id: str, record: _Record, dropped: Counter[str]) -> SceneGraph:
     if not record.keys() & _VISUAL_GENOME_PARTS:
         raise KeyError("objects")
     # The official driver nests each object that has attributes under "attribute".
     objects = [*record.get("objects", ()), *(item.get("attribute", item) for item in record.get("attributes", ()))]
+    known: dict[tuple, str] = {}
+    mentions = [(_object_id(thing, known), thing) for thing in objects]
     edges = []
     for edge in record.get("relationships", ()):
-        ends = [edge["subject"], edge["object"]] if "subject" in edge else []
-        objects += ends
-        subject, object_ = [_id(end, "object_id") for end in ends] or (edge["subject_id"], edge["object_id"])
+        things = [edge["subject"], edge["object"]] if "subject" in edge else []
+        ends = [(_object_id(thing, known), thing) for thing in things]
+        mentions += ends
+        subject, object_ = [object_id for object_id, _ in ends] or (edge["subject_id"], edge["object_id"])
         edges.append((str(subject), edge["predicate"], str(object_)))
-    return _graph(image_id, record, ((_id(thing, "object_id"), thing) for thing in objects), edges, dropped)
+    return _graph(image_id, record, mentions, edges, dropped)
 
 
 def _entries(source: Source) -> Iterator[tuple[str, _Record]]:

@@ -22,8 +22,12 @@ VERSIONS = {
     },
     "1.0": {
         "objects": {"objects": [OLD_MAN, OLD_BIKE]},
-        "relationships": {"relationships": [{"predicate": "rides", "subject": OLD_MAN, "object": OLD_BIKE}]},
-        "attributes": {"attributes": [{"id": 2, "object_names": ["bike"], "attributes": ["red"], **BOX}]},
+        "relationships": {
+            "relationships": [{"predicate": "rides", "subject": OLD_MAN | {"id": 5}, "object": OLD_BIKE}]
+        },
+        "attributes": {
+            "attributes": [{"id": id_, "object_names": ["bike"], "attributes": ["red"], **BOX} for id_ in (1, 9)]
+        },
     },
     "1.4": {
         "objects": {"objects": [MAN, BIKE | {"merged_object_ids": [9]}]},
