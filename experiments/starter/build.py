@@ -29,7 +29,7 @@ from hf_vqa.vision.fusion import fusion_encoder
 from hf_vqa.vision.fusion_outputs import PhotoQuestion, fusion_outputs
 from hf_vqa.vision.spec import FUSION_BACKBONE, RESOLUTION, FeatureSpec
 
-TEACHING = {"hidden_size": 256, "word_size": 128, "dropout": 0.2, "feature_dropout": 0.2, "answer_prior": 0}
+TEACHING = {"hidden_size": 256, "word_size": 128, "dropout": 0.3, "feature_dropout": 0.4, "answer_prior": 0}
 TEACHING |= {"candidates": 2, "candidate_size": 256}
 
 

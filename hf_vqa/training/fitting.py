@@ -77,7 +77,7 @@ class Run:
         """In step with the first loss: a model that is nearly right only needs a nudge, and more would overfit."""
         order = Order.by_photo(rows.photo_numbers, 1, np.random.default_rng(0))
         loss = float(self.model(**rows.batch(self.model, order, 0, 512)[1]).loss)
-        return round(self.plan.recipe.learning_rate * min(max((loss / FAR_OFF) ** 2, 0.2), 1), 4)
+        return round(self.plan.recipe.learning_rate * min(max((loss / FAR_OFF) ** 2, 0.25), 1), 4)
 
     def _training_set(self, with_validation: bool) -> TrainingSet:
         rows = partial(self.data.rows, with_validation)
