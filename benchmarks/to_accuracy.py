@@ -59,7 +59,7 @@ def run(quick: bool) -> dict[str, float]:
     with TemporaryDirectory() as name:
         folder = Path(name)
         main(["prepare", "table", str(real_data("coco") / "questions.csv"), "--out", str(folder / "data")])
-        plan = TrainingPlan([PreparedDataset.open(folder / "data")], {})
+        plan = TrainingPlan([PreparedDataset.open(folder / "data")], {"start_from": "nothing"})
         data = TrainingData(plan)
         target, peer_seconds = bottom_up(data, 1 if quick else EPOCHS)
         start = time.perf_counter()

@@ -3,7 +3,7 @@
     python experiments/new_concepts.py DATASET OUT [--split test] [--seed 0]
 
 One in five of the answers with enough rivals and uses is withheld: its rows leave the train and validation splits.
-DAG is trained on the rest, the answers are added back with `with_concepts`, and the model must then recognise each
+The light DAG is trained on the rest, the answers are added back with `with_concepts`, and the model must then recognise each
 within its true group. Chance is one over the group's size.
 """
 
@@ -42,7 +42,7 @@ def measure(data: str | Path, out: Path, split: str, seed: int) -> dict[str, flo
         for name in ("train", "validation")
     }
     write_dataset(out / "data", splits, kind="table", photo_root=dataset.photo_root, label_space=space)
-    train([out / "data"], out / "model", {"seed": seed})
+    train([out / "data"], out / "model", {"seed": seed, "start_from": "nothing"})
 
     model, processor = load_model(out / "model")
     additions = defaultdict(list)
@@ -57,7 +57,7 @@ def measure(data: str | Path, out: Path, split: str, seed: int) -> dict[str, flo
 
     def recognise(regions: tuple, photo_index: np.ndarray, batch: list) -> list[int]:
         groups = np.array([model.table.group_ids[group_of[row["answer"]]] for row in batch])
-        return model(*regions, photo_index, **processor.encode(batch), groups=groups).logits.argmax(-1).tolist()
+        return model.run(processor, regions, photo_index, batch, groups=groups).logits.argmax(-1).tolist()
 
     hits = defaultdict(list)
     for row, slot in over_batches(recognise, rows, photos_for(model, rows), model.device):

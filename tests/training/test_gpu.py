@@ -9,7 +9,8 @@ import torch
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.inference.answering import answer_rows
 from hf_vqa.inference.evaluation import photos_for
-from hf_vqa.inference.features import NO_PHOTO, located_rows
+from hf_vqa.inference.features import located_rows
+from hf_vqa.inference.photos import NO_PHOTO
 from hf_vqa.models.loading import load_model
 from hf_vqa.training import loop
 from hf_vqa.vision.backbones import load_backbone
@@ -41,7 +42,9 @@ def test_fp16_skips_an_overflowing_step_and_lowers_its_scale(few_drawn, tmp_path
     real_step, scales = loop.Loop.step, []
 
     def overflow_once(self, order, step):
-        hook = self.model.group_output.weight.register_hook(lambda grad: grad * (math.inf if step == 1 else 1))
+        hook = self.model.networks[0].group_output.weight.register_hook(
+            lambda grad: grad * (math.inf if step == 1 else 1)
+        )
         loss = real_step(self, order, step)
         hook.remove()
         scales.append(self.accelerator.scaler.get_scale())
