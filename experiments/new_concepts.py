@@ -3,8 +3,8 @@
     python experiments/new_concepts.py DATASET OUT [--split test] [--seed 0]
 
 One in five of the answers with enough rivals and uses is withheld: its rows leave the train and validation splits.
-The light DAG is trained on the rest, the answers are added back with `with_concepts`, and the model must then recognise each
-within its true group. Chance is one over the group's size.
+The light DAG is trained on the rest, the answers are added back with `with_concepts`, and the model must then
+recognise each within its true group. Chance is one over the group's size.
 """
 
 import argparse

@@ -20,12 +20,31 @@ class Blip(NamedTuple):
     tokenizer: Any
 
 
+class PackedLinear(nn.Module):
+    """A frozen linear layer in oneDNN's own layout. torch lays bfloat16 weights out anew for every call on a CPU.
+
+    Example:
+        outputs = PackedLinear(nn.Linear(768, 768).bfloat16())(states)
+    """
+
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.packed, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 64), layer.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
+
+
 @loaded_once(2)
 def load_blip(spec: FeatureSpec, device: torch.device) -> Blip:
     """One copy serves the image encoder, the fusion encoder and the decoder."""
     source = spec.pinned_source()
     with loading(spec.backbone):
         network = load_network(BlipForQuestionAnswering, fast_dtype(device), **source)
+    if device.type == "cpu" and network.dtype == torch.bfloat16:
+        for name, module in list(network.named_modules()):
+            if isinstance(module, nn.Linear):
+                network.set_submodule(name, PackedLinear(module))
     return Blip(network.requires_grad_(False).to(device), load_tokenizer(spec))
 
 

@@ -164,3 +164,11 @@ def test_a_damaged_cache_of_results_is_done_without(taught, few_drawn, tiny_blip
     (tmp_path / "store" / RESULTS).write_bytes(b"not a database, by any means")
     model = shutil.copytree(taught, tmp_path / "model")
     assert tiny.run("evaluate", "--model", model, "--data", few_drawn, "--features", tmp_path / "store") == 0
+
+
+@pytest.mark.skipif(blip.fast_dtype(CPU) != torch.bfloat16, reason="needs a CPU with bfloat16")
+def test_a_packed_layer_equals_the_plain_one():
+    torch.manual_seed(0)
+    layer, inputs = torch.nn.Linear(48, 20).bfloat16().requires_grad_(False), torch.randn(3, 5, 48).bfloat16()
+    for given in (inputs, inputs[:, 0], inputs.transpose(0, 1)):
+        torch.testing.assert_close(blip.PackedLinear(layer)(given), layer(given), rtol=0, atol=0.01)
