@@ -66,7 +66,7 @@ class DagNetworks(nn.Module):
         scores = self.recognizer(self._features(predicted).index_select(0, questions), groups).float()
         if predicted.name_fits is not None:
             fits = predicted.name_fits.index_select(0, questions)
-            scores = scores + self.anchoring.concept_scales(groups)[:, None] * fits
+            scores = torch.addcmul(scores, self.anchoring.concept_scales(groups)[:, None], fits)
         if self.config.recognizer == "multi-label":  # the offset starts each concept at its fair share
             return functional.logsigmoid(scores - math.log(table.slots))
         if not self.config.is_flat:

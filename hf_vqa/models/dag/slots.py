@@ -7,7 +7,7 @@ from torch import Tensor
 from hf_vqa.concepts.label_space import YES_NO_GROUP, LabelSpace
 from hf_vqa.models.layers.tables import IndexTables
 
-TILE = 16  # slots of one group that share a matrix product
+TILE = 32  # slots of one group that share a matrix product
 
 
 class SlotTable(IndexTables):

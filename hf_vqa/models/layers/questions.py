@@ -73,6 +73,8 @@ class QuestionEncoder(nn.Module):
 
         known = ids.masked_fill(ids >= self.vocab_size, UNKNOWN_ID)
         table = self._anchors(ids, known, tokens.new_word_anchors) if self.is_anchored else None
+        if table is not None and torch.is_autocast_enabled(ids.device.type):  # once, and not for each use of a word
+            table = table.to(torch.get_autocast_dtype(ids.device.type))
         anchors = None if table is None else in_place(table)
         if self.pretrained is not None:
             words = self.projection(self.pretrained(tokens.ids, mask).last_hidden_state) * mask[..., None]
