@@ -16,6 +16,7 @@ from hf_vqa.data.drawn import draw_world
 from hf_vqa.models import base
 from hf_vqa.training import checkpoints
 from hf_vqa.vision import store
+from hf_vqa.vision.spec import FUSION_BACKBONE
 from tests import tiny
 
 FOLDER = tiny.ROOT / "tests" / "stored_formats"
@@ -87,6 +88,9 @@ def write_missing(scratch):
             (model / "expected.json").write_text(json.dumps(answers_of(model), indent=1) + "\n")
     if not model_sample("kmnet").exists():
         write_kmnet(model_sample("kmnet"), scratch)
+    if not (model := model_sample("taught")).exists():
+        tiny.train(DATA, model, backbone=FUSION_BACKBONE, **NARROW_DAG | {"epochs": 10})
+        (model / "expected.json").write_text(json.dumps(answers_of(model), indent=1) + "\n")
     if not CHECKPOINT.exists():
         tiny.train_until_interrupted(pytest.MonkeyPatch(), 3, DATA, scratch / "model", **RESUMED)
         shutil.copytree(scratch / "model.unfinished", CHECKPOINT)

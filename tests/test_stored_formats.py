@@ -32,7 +32,7 @@ def every_version(name):
 
 
 def test_every_current_format_has_a_sample():
-    assert all(folder.is_dir() for folder in [STORE, CHECKPOINT, *map(model_sample, [*MODELS, "kmnet"])])
+    assert all(folder.is_dir() for folder in [STORE, CHECKPOINT, *map(model_sample, [*MODELS, "kmnet", "taught"])])
 
 
 @pytest.mark.parametrize("folder", every_version("store"), ids=lambda folder: folder.name)
@@ -84,3 +84,14 @@ def test_a_newer_or_damaged_checkpoint_is_refused_and_kept(few_drawn, tmp_path, 
         path.write_bytes(content)
         assert tiny.run("train", *tiny.train_arguments(few_drawn, tmp_path / "model")) == 1
         assert message in capsys.readouterr().err and path.read_bytes() == content
+
+
+@pytest.mark.parametrize("folder", every_version("taught"), ids=lambda folder: folder.name)
+def test_a_stored_correction_to_blip_gives_its_answers(folder, has_backbones):
+    if not has_backbones():
+        pytest.skip("needs BLIP")
+    expected = json.loads((folder / "expected.json").read_text())
+    # BLIP runs in bfloat16 on some machines and in float32 on others, which may swap close answers.
+    for answers, stored in zip(answers_of(folder), expected, strict=True):
+        assert answers[0]["answer"] in [answer["answer"] for answer in stored]
+        assert answers[0]["score"] == pytest.approx(stored[0]["score"], abs=0.05)
