@@ -15,7 +15,7 @@ from hf_vqa.models.processing import Row
 from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.training.data import TrainingData, TrainingSet
 from hf_vqa.training.detector import train_detector
-from hf_vqa.training.gate import embedded, fit_gate, general_questions
+from hf_vqa.training.gate import fit_gate, general_questions
 from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.vision.fusion import fusion_encoder
 
@@ -34,7 +34,7 @@ class CorrectionSetup:
     def __init__(self, model: Any, data: TrainingData, plan: TrainingPlan) -> None:
         self.model, self.correction, self.data, self.seed = model, model.networks[-1], data, plan.recipe.seed
         self.encoder = fusion_encoder(plan.spec, model.device)
-        self.general = embedded(self.encoder, general_questions())
+        self.general = self.encoder.mean_embeddings(general_questions())
 
     @torch.no_grad()
     def before_encoding(self, rows: Callable[[], Iterator[Row]]) -> None:
@@ -42,7 +42,7 @@ class CorrectionSetup:
         uses = Counter(canonical_answer(row["answer"]) for row in rows())
         self.correction.slot_uses.copy_(torch.tensor([uses[concept] for _, concept in self.model.slots]))
         self.stride = -(-uses.total() // SAMPLED_ROWS)
-        self.sample = embedded(self.encoder, [row["question"] for row in islice(rows(), 0, None, self.stride)])
+        self.sample = self.encoder.mean_embeddings([row["question"] for row in islice(rows(), 0, None, self.stride)])
         # A few general questions give a table of one question a mean and a spread to be set against.
         self.correction.grounding.word_centring.fit(
             torch.cat([self.sample, self.general[: 8 + len(self.sample) // 8]])

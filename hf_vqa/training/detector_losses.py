@@ -8,7 +8,8 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from hf_vqa.models.dag.boxes import SAME_THING, TINY, cell_centres
-from hf_vqa.models.dag.detection import CANDIDATES, GRID, IMPOSSIBLE, Cells, Instances
+from hf_vqa.models.dag.detection import CANDIDATES, GRID, Cells, Instances
+from hf_vqa.models.layers.photos import IMPOSSIBLE
 from hf_vqa.scoring.boxes import box_area, box_iou
 from hf_vqa.training.detector_examples import Example
 

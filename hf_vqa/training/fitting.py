@@ -124,10 +124,11 @@ class Run:
     @torch.no_grad()
     def _best_concepts(self, rows: TrainingSet) -> list[str]:
         """From columns that were encoded once, with no evidence looked for: this runs after every epoch."""
-        slots = np.zeros(len(rows.photo_numbers), np.int64)
-        order = Order.by_photo(rows.photo_numbers, 32) if len(slots) else None
-        for start in range(0, len(slots), 256) if order else ():
-            members, inputs = rows.batch(self.model, order, start, start + 256, without=("labels",))  # type: ignore[arg-type]
+        if not len(rows.photo_numbers):
+            return []
+        slots, order = np.zeros(len(rows.photo_numbers), np.int64), Order.by_photo(rows.photo_numbers, 32)
+        for start in range(0, len(slots), 256):
+            members, inputs = rows.batch(self.model, order, start, start + 256, without=("labels",))
             slots[members] = self.model(**inputs).logits.argmax(-1).cpu().numpy()
         return [self.model.slots[slot][1] for slot in slots]
 

@@ -1,7 +1,6 @@
 """Teaching a correction's gate to tell the kinds of question that were taught from all the others."""
 
 import random
-from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -11,7 +10,6 @@ from torch.nn import functional
 
 from hf_vqa.concepts.building import curated_label_space
 from hf_vqa.models.dag.correction import QuestionGate
-from hf_vqa.vision.fusion import FusionEncoder
 
 GENERAL_QUESTIONS = 4000
 SHUT = -20.0  # a logit
@@ -60,13 +58,8 @@ def general_questions() -> list[str]:
     return questions
 
 
-def embedded(encoder: FusionEncoder, questions: Sequence[str]) -> Tensor:
-    """(questions, hidden): the mean of each one's words."""
-    return torch.stack([*map(encoder.mean_embedding, encoder.tokenize(questions))])
-
-
 def fit_gate(gate: QuestionGate, inside: Tensor, general: Tensor, rows: int) -> None:
-    """Opens it for the `inside` questions, a sample of `rows`, and shuts it for the others. Both are `embedded`.
+    """Opens it for the `inside` questions, a sample of `rows`, and shuts it for the others. Both are embeddings.
 
     A small table weighs as much as the general questions, and a large one outweighs them, so that a model taught on a
     whole benchmark corrects every kind of question that the benchmark has.
@@ -74,10 +67,8 @@ def fit_gate(gate: QuestionGate, inside: Tensor, general: Tensor, rows: int) -> 
     if not len(inside):
         torch.nn.init.constant_(gate.output.bias, SHUT)
         return
-    device, nearest = (
-        gate.hidden.weight.device,
-        (functional.normalize(general) @ functional.normalize(inside).T).amax(1),
-    )
+    device = gate.hidden.weight.device
+    nearest = (functional.normalize(general) @ functional.normalize(inside).T).amax(1)
     outside = general[nearest < 1 - 1e-4]  # less any that was taught word for word
     gate.centring.fit(outside)
     targets, weight = (torch.arange(2 * BATCH, device=device) < BATCH).float(), max(1, rows / GENERAL_QUESTIONS)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, fields
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -64,12 +65,13 @@ class TrainingPlan:
         """The starter, unless anything about the run calls for another model."""
         if start := options.get("start_from"):
             return None if start == NOTHING else str(start)
-        settings, store = options.get("settings", {}), self._store_spec()
+        settings, store = options.get("settings", {}), self._store_spec
         if settings.get("grounding") == "pretrained" and not options.get("backbone"):
             return STARTER
         is_plain = options.get("model", "dag") == "dag" and not options.get("backbone") and not settings
         return STARTER if is_plain and (store is None or store.resolution) else None
 
+    @cached_property
     def _store_spec(self) -> FeatureSpec | None:
         return FeatureStore(self.features).spec if self.features and Path(self.features, MANIFEST).exists() else None
 
@@ -100,7 +102,7 @@ class TrainingPlan:
                     raise InputError(f"{self.start}: has {name} {kept[name]}, which further training cannot change")
 
     def _feature_spec(self) -> FeatureSpec:
-        backbone, resolution, store = self.recipe.backbone, self.recipe.resolution, self._store_spec()
+        backbone, resolution, store = self.recipe.backbone, self.recipe.resolution, self._store_spec
         if not self.earlier:
             return (
                 store if store and not backbone else FeatureSpec.for_backbone(backbone or DEFAULT_BACKBONE, resolution)

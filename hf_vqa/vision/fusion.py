@@ -66,6 +66,10 @@ class FusionEncoder:
         ]
         return self.word_embeddings[words or list(text)].float().mean(0)
 
+    def mean_embeddings(self, texts: Sequence[str]) -> Tensor:
+        """(texts, hidden): what a correction's gates read."""
+        return torch.stack([*map(self.mean_embedding, self.tokenize(texts))])
+
     def tokenize(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's ids, between the opening and closing tokens."""
         room = self.config.max_position_embeddings - 1

@@ -20,7 +20,6 @@ from hf_vqa.models.vocabulary import UNKNOWN_ID
 from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.vision.regions import Regions
 
-IMPOSSIBLE = -1e4  # the log-probability of a slot that cannot be the answer; it fits half precision
 SOFT_TARGETS = 32  # the most that count for one question; VQA gives ten answers
 
 

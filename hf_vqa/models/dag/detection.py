@@ -8,12 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from hf_vqa.models.dag.boxes import TINY, cell_centres, merge_duplicates
+from hf_vqa.models.layers.photos import IMPOSSIBLE
 from hf_vqa.scoring.boxes import box_area, box_intersection, box_iou
 
 GRID = 18  # any other grid of patches is resampled to this one, so that one set of weights serves every resolution
 CANDIDATES = 20
 READINGS = 3  # states of the fusion encoder that describe a probe
-IMPOSSIBLE = -1e4  # a logit that is finite in half precision
 
 
 class Cells(NamedTuple):

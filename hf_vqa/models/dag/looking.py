@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 import xxhash
 from torch.nn.utils.rnn import pad_sequence
@@ -50,7 +49,9 @@ def look_for(
             found |= zip(
                 own, detect(detector, encoder, [photos[at] for at in own], [phrases[at] for at in own]), strict=True
             )
-        return [{name: np.array(values, np.float32) for name, values in _listed(found[at]).items()} for at in places]
+        return [
+            {name: torch.as_tensor(values).numpy() for name, values in found[at]._asdict().items()} for at in places
+        ]
 
     digests = {it: _digest(it) if photos[0].store else str(id(it)) for it in dict.fromkeys(detectors)}
     jobs = [
@@ -61,10 +62,6 @@ def look_for(
         Detection(float(arrays["presence"]), *(torch.tensor(arrays[name]) for name in Detection._fields[1:]))
         for arrays in cached(jobs, compute, PROBES_AT_ONCE)
     ]
-
-
-def _listed(detection: Detection) -> dict[str, object]:
-    return {name: torch.as_tensor(values).tolist() for name, values in detection._asdict().items()}
 
 
 def _digest(module: torch.nn.Module) -> str:
@@ -78,8 +75,7 @@ def detectors_for(model: Any, encoder: FusionEncoder, questions: Sequence[str]) 
     """A detector that learnt a user's field serves that field's questions, and the starter's serves the rest."""
     chosen = [model.evidence.detector] * len(questions)
     for at, detector in model.taught_detectors.items():
-        embeddings = torch.stack([*map(encoder.mean_embedding, encoder.tokenize(questions))])
-        logits = model.networks[int(at)].gate(embeddings.half()).tolist()
+        logits = model.networks[int(at)].gate(encoder.mean_embeddings(questions).half()).tolist()
         chosen = [detector if logit > 0 else earlier for logit, earlier in zip(logits, chosen, strict=True)]
     return chosen
 

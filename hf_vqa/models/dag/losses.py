@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from hf_vqa.models.classifier.modeling import IMPOSSIBLE
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.dag.slots import SlotTable
+from hf_vqa.models.layers.photos import IMPOSSIBLE
 from hf_vqa.scoring.boxes import box_iou
 
 

@@ -11,7 +11,7 @@ from transformers.utils import can_return_tuple
 
 from hf_vqa.errors import InputError
 from hf_vqa.models.base import Answer, VqaOutput
-from hf_vqa.models.classifier.modeling import IMPOSSIBLE, Batch, ClassifierModel, label_targets
+from hf_vqa.models.classifier.modeling import Batch, ClassifierModel, label_targets
 from hf_vqa.models.dag import answering, losses
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.dag.correction import Correction
@@ -23,7 +23,7 @@ from hf_vqa.models.dag.new_concepts import with_choices, with_concepts
 from hf_vqa.models.dag.observing import observe
 from hf_vqa.models.dag.prior import NamePrior
 from hf_vqa.models.dag.slots import SlotTable
-from hf_vqa.models.layers.photos import PhotoGrid
+from hf_vqa.models.layers.photos import IMPOSSIBLE, PhotoGrid
 from hf_vqa.models.layers.recurrence import PrefixTree
 from hf_vqa.models.processing import Columns, Row
 from hf_vqa.text.normalisation import canonical_answer

@@ -7,12 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from hf_vqa.models.classifier.modeling import IMPOSSIBLE, Batch
+from hf_vqa.models.classifier.modeling import Batch
 from hf_vqa.models.dag.anchoring import ConceptAnchors
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.dag.grounding import GROUNDINGS, Grounded
 from hf_vqa.models.dag.recognizers import DynamicConceptRecognizer, FlatRecognizer
 from hf_vqa.models.dag.slots import SlotTable
+from hf_vqa.models.layers.photos import IMPOSSIBLE
 
 
 class Predicted(NamedTuple):

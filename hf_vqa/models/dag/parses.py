@@ -36,7 +36,6 @@ class Parse:
             class in an `OBJECT` question such as "What animal is this?".
         alternatives: Two or more answers that an `EITHER_OR` or `SIDE` question offers, or else none.
         scope: Of a `COUNT` or `EXISTS` question.
-        scope_probability: That of the scope.
         needs_all: Whether an `EXISTS` question asks for all its targets, and not for any one.
         side: What a `SIDE` question asks.
     """
@@ -49,7 +48,6 @@ class Parse:
     targets: tuple[Phrase, ...] = ()
     alternatives: tuple[Phrase, ...] = ()
     scope: Scope | None = None
-    scope_probability: float | None = None
     needs_all: bool = False
     side: Side | None = None
 
@@ -93,7 +91,6 @@ def _parse(question: str, offsets: Sequence[Sequence[int]], *probabilities: np.n
         targets=tuple(things[Role.TARGET]),
         alternatives=alternatives if kind in (Kind.EITHER_OR, Kind.SIDE) else (),
         scope=Scope(int(scopes.argmax())) if has_scope else None,
-        scope_probability=float(scopes.max()) if has_scope else None,
         needs_all=kind is Kind.EXISTS and bool(needs_all.argmax()),
         side=Side(int(sides.argmax())) if kind is Kind.SIDE else None,
     )

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from hf_vqa.models.dag.detection import IMPOSSIBLE, Detector
+from hf_vqa.models.dag.detection import Detector
+from hf_vqa.models.layers.photos import IMPOSSIBLE
 from hf_vqa.vision.fusion import FusionEncoder, Patches
 
 BEFORE, AFTER = "is there a", "?"

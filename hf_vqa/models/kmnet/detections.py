@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 from hf_vqa.models.kmnet.configuration import KmNetConfig
-from hf_vqa.models.kmnet.estimator import IMPOSSIBLE
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.visual import EntryAttention
+from hf_vqa.models.layers.photos import IMPOSSIBLE
 from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.text_anchors import text_anchors

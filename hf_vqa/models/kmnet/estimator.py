@@ -11,10 +11,10 @@ from hf_vqa.models.kmnet.configuration import KmNetConfig
 from hf_vqa.models.kmnet.encoder import WordEncoder
 from hf_vqa.models.kmnet.grammar import FIRST_NODES, SECOND_NODES, SHAPES, SLOTS
 from hf_vqa.models.kmnet.lexicon import Lexicon
+from hf_vqa.models.layers.photos import IMPOSSIBLE
 from hf_vqa.models.layers.transfer import Array, on_device
 
 IGNORED = -100
-IMPOSSIBLE = -1e4
 LONGEST_SPAN = 12  # words; a span's number is start * LONGEST_SPAN + length, and 0 stands for "not named"
 
 # A shape's score is the sum of its nodes' scores, so a pair of nodes that training lacks can still be chosen.

@@ -9,9 +9,8 @@ from torch.nn import functional
 
 from hf_vqa.knowledge.layouts import KINDS
 from hf_vqa.models.kmnet.configuration import KmNetConfig
-from hf_vqa.models.kmnet.estimator import IMPOSSIBLE
 from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.layers.photos import Centring, PhotoGrid, PhotoLayout
+from hf_vqa.models.layers.photos import IMPOSSIBLE, Centring, PhotoGrid, PhotoLayout
 from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.models.layers.transfer import on_device
 from hf_vqa.vision.regions import Regions

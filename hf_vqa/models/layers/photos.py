@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+IMPOSSIBLE = -1e4  # the logit of what is ruled out; it is finite in half precision
+
 
 class PhotoGrid(NamedTuple):
     """The questions in a grid with a row for each photo. A short row is filled with question 0."""
