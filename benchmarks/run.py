@@ -1,7 +1,8 @@
-"""Times hf_vqa against its peers: `python benchmarks/run.py [NAME...] [--json] [--quick]`.
+"""Times hf_vqa against its peers: `python benchmarks/run.py [NAME...] [--json] [--quick] [--out FILE]`.
 
 Each benchmark runs the product and its peer in turns, in one process, on the same threads and inputs, after a warm-up.
-They use a GPU if there is one; set CUDA_VISIBLE_DEVICES= to keep them on the CPU. docs/performance.md has the method.
+They use a GPU if there is one; set CUDA_VISIBLE_DEVICES= to keep them on the CPU. The results go to this machine's
+file in benchmarks/results/. docs/performance.md has the method.
 """
 
 import argparse
@@ -12,7 +13,9 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-BENCHMARKS = {
+import recording
+
+BENCHMARKS = {  # each function takes `quick`, and returns `recording.Results`
     "train": "throughput.train",
     "to-accuracy": "to_accuracy.run",
     "infer": "throughput.infer",
@@ -35,6 +38,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
     parser.add_argument("--json", action="store_true", help="end with one line of JSON that has every figure")
     parser.add_argument("--quick", action="store_true", help="small inputs: a check that it runs, not a measurement")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="save the results here, even those of --quick")
     options = parser.parse_args()
     if unknown := set(options.names) - BENCHMARKS.keys():
         parser.error(f"there is no benchmark {min(unknown)}")
@@ -43,11 +47,14 @@ def main() -> None:
     for name in options.names or BENCHMARKS:
         if len(options.names) == 1:
             module, function = BENCHMARKS[name].split(".")
-            results[name] = getattr(import_module(module), function)(options.quick)
+            results[name] = recording.as_data(getattr(import_module(module), function)(options.quick))
+            if options.out or not options.quick:
+                print(f"Saved in {recording.save(name, results[name], options.out)}", file=sys.stderr)
         else:  # a process each, so that none inherits another's caches or memory
-            command = [sys.executable, Path(__file__), name, "--json", *["--quick"] * options.quick]
-            results |= json.loads(subprocess.check_output(command).splitlines()[-1])
-        print(name, *(f"  {figure:<44}{value:12.4g}" for figure, value in results[name].items()), sep="\n", flush=True)
+            passed = ["--quick"] * options.quick + ["--out", options.out] * bool(options.out)
+            printed = subprocess.check_output([sys.executable, Path(__file__), name, "--json", *passed])
+            results |= json.loads(printed.splitlines()[-1])
+        print(name, *recording.lines(results[name]), sep="\n", flush=True)
     if options.json:
         print(json.dumps(results))
 
