@@ -333,7 +333,7 @@ def test_the_grounding_loss_follows_the_squared_overlap_and_ignores_rows_without
 def test_reading_shared_openings_once_equals_torchs_gru(questions):
     torch.manual_seed(0)
     gru, embedded = torch.nn.GRU(4, 3, batch_first=True), torch.randn(4, 4)
-    tree = PrefixTree.of(padded(questions, 0).numpy())
+    tree = PrefixTree.of(padded(questions, 0).numpy(), np.zeros(len(questions), int), 1)
     words = read_tree(gru, embedded[tree.words], tree)[tree.node_at]
     for at, ids in enumerate(questions):
         torch.testing.assert_close(words[at, : len(ids)], gru(embedded[ids])[0])

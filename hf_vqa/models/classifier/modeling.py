@@ -86,13 +86,16 @@ class ClassifierModel(VqaModel):
         return [module for module in self.modules() if isinstance(module, QuestionEncoder)]
 
     def indices(self, columns: Mapping[str, np.ndarray]) -> dict[str, Any]:
-        """What saves `forward` work on this batch. A GPU would only wait for the tree's many small steps."""
-        return {"prefix_tree": PrefixTree.of(columns["input_ids"])} if self.device.type == "cpu" else {}
+        """What saves this kind of model work on this batch."""
+        return {}
 
     def collate(self, regions: Regions, photo_index: np.ndarray, columns: Mapping[str, Any]) -> dict[str, Any]:
-        grid = PhotoGrid.of(photo_index, len(regions.region_mask))
+        photos, device = len(regions.region_mask), self.device
+        grid = PhotoGrid.of(photo_index, photos)
         inputs = {"photo_index": photo_index, "photo_grid": grid, **columns, **self.indices(columns)}
-        return regions._asdict() | {name: on_device(values, self.device) for name, values in inputs.items()}
+        if device.type == "cpu":  # a GPU would only wait for the tree's many small steps
+            inputs["prefix_tree"] = PrefixTree.of(columns["input_ids"], photo_index, photos)
+        return regions._asdict() | {name: on_device(values, device) for name, values in inputs.items()}
 
     @torch.no_grad()
     def with_label_space(self, space: LabelSpace, **changes: Any) -> Self:

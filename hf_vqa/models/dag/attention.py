@@ -7,7 +7,7 @@ from torch.nn.functional import relu
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.layers.mac import MacCells
 from hf_vqa.models.layers.photos import PhotoLayout
-from hf_vqa.models.layers.questions import INPUT_LENGTH, Question
+from hf_vqa.models.layers.questions import INPUT_LENGTH, Question, WordAnchors
 
 
 class SoftAttention(nn.Module):
@@ -54,9 +54,9 @@ class WordMatching(nn.Module):
         is_one_space = config.anchor_width == config.feature_size
         self.to_anchors = nn.Identity() if is_one_space else nn.Linear(config.feature_size, config.anchor_width, False)
 
-    def matches(self, anchors: Tensor, features: Tensor, layout: PhotoLayout) -> Tensor:
+    def matches(self, anchors: WordAnchors, features: Tensor, layout: PhotoLayout) -> Tensor:
         """(questions, words, regions): ten times the cosine, which is of the order of one. Padding gives zeros."""
-        return layout.matmul(anchors, self.to_anchors(features).mT) * (10 / INPUT_LENGTH)
+        return anchors.against(self.to_anchors(features), layout) * (10 / INPUT_LENGTH)
 
     def attention_scores(self, matches: Tensor, question: Question) -> Tensor:
         """(questions, regions): look where the words that matter are."""
@@ -69,10 +69,12 @@ class WordMatching(nn.Module):
         best = matches.masked_fill(~mask[:, None], -10).amax(-1)
         mean = matches.sum(-1) / mask.sum(-1, keepdim=True)
         overall = matches.gather(2, largest[:, None, None].expand(-1, matches.shape[1], 1))[..., 0]
-        statistics = torch.stack([best, overall, mean, (matches * attention[:, None]).sum(-1)], -1)
-        roles = relu(question.through(self.word_roles)) * question.mask[..., None]
-        return (roles * self.statistics(statistics)).sum(1) / 3
+        statistics = [best, overall, mean, (matches * attention[:, None]).sum(-1), torch.ones_like(best)]
+        roles = question.through(lambda words: relu(self.word_roles(words)))
+        # This is (roles * self.statistics(...)).sum(1). Summing first spares three tensors of the roles' size.
+        sums = (torch.stack(statistics, 1) * question.mask[:, None]) @ roles  # (questions, 5, hidden)
+        return (sums * torch.cat([self.statistics.weight.T, self.statistics.bias[None]])).sum(1) / 3
 
-    def mentioned(self, question: Question, anchors: Tensor) -> Tensor:
+    def mentioned(self, question: Question, anchors: WordAnchors) -> Tensor:
         """(questions, anchor): draws the answer towards words on offer ("red or blue?"), and away from the rest."""
-        return (question.through(self.gates)[:, None, :, 1] @ anchors)[:, 0] / 2
+        return anchors.weighted_sum(question.through(self.gates)[..., 1]) / 2

@@ -1,5 +1,6 @@
 """Encoding a question: a recurrent layer over word embeddings, or a pretrained text model."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModel
 
-from hf_vqa.models.layers.photos import Centring
+from hf_vqa.models.layers.photos import Centring, PhotoLayout
 from hf_vqa.models.layers.recurrence import PrefixTree, last_states, mirrored, read_padded, read_tree
 from hf_vqa.models.vocabulary import UNKNOWN_ID
 
@@ -22,16 +23,41 @@ class QuestionTokens(NamedTuple):
     tree: PrefixTree | None = None  # from the collator, where it saves work
 
 
+class WordAnchors(NamedTuple):
+    """The questions' words as the backbone's text tower embeds them. With a tree, a word is not copied for each use.
+
+    Example:
+        matches = question.anchors.against(regions, layout)
+    """
+
+    vectors: Tensor  # (questions, words, anchor), or with a tree (distinct words, anchor)
+    tree: PrefixTree | None
+
+    def against(self, regions: Tensor, layout: PhotoLayout) -> Tensor:
+        """(photos, regions, anchor) to (questions, words, regions) dot products."""
+        if self.tree is None:
+            return layout.matmul(self.vectors, regions.mT)
+        products = torch.bmm(functional.embedding(self.tree.photo_words, self.vectors), regions.mT)
+        return functional.embedding(self.tree.photo_word_at, products.flatten(0, 1))
+
+    def weighted_sum(self, weights: Tensor) -> Tensor:
+        """(questions, words) to (questions, anchor)."""
+        if self.tree is None:
+            return (weights[:, None] @ self.vectors)[:, 0]
+        of_distinct = weights.new_zeros(weights.shape[0], self.vectors.shape[0])
+        return of_distinct.scatter_add(1, self.tree.word_at, weights) @ self.vectors
+
+
 class Question(NamedTuple):
     """A question encoder's output."""
 
     summary: Tensor  # (questions, hidden)
     words: Tensor  # (questions, words, hidden); padding holds any values
     mask: Tensor  # (questions, words)
-    anchors: Tensor | None  # (questions, words, anchor): the words as the backbone's text tower embeds them
+    anchors: WordAnchors | None
     nodes: tuple[Tensor, Tensor] | None = None  # the distinct rows of `words`, and each word's index among them
 
-    def through(self, layer: nn.Module) -> Tensor:
+    def through(self, layer: Callable[[Tensor], Tensor]) -> Tensor:
         """`layer(words)`, with no work on padding or on shared openings where the collator has found them."""
         return layer(self.words) if self.nodes is None else functional.embedding(self.nodes[1], layer(self.nodes[0]))
 
@@ -67,15 +93,11 @@ class QuestionEncoder(nn.Module):
     def forward(self, tokens: QuestionTokens) -> Question:
         mask, tree = tokens.ids != 0, tokens.tree
         ids = tokens.ids if tree is None else tree.words
-
-        def in_place(of_ids: Tensor) -> Tensor:
-            return of_ids if tree is None else functional.embedding(tree.word_at, of_ids)
-
         known = ids.masked_fill(ids >= self.vocab_size, UNKNOWN_ID)
         table = self._anchors(ids, known, tokens.new_word_anchors) if self.is_anchored else None
         if table is not None and torch.is_autocast_enabled(ids.device.type):  # once, and not for each use of a word
             table = table.to(torch.get_autocast_dtype(ids.device.type))
-        anchors = None if table is None else in_place(table)
+        anchors = None if table is None else WordAnchors(table, tree)
         if self.pretrained is not None:
             words = self.projection(self.pretrained(tokens.ids, mask).last_hidden_state) * mask[..., None]
             return Question(self.dropout(words.sum(1) / mask.sum(1, keepdim=True)), words, mask, anchors)
@@ -89,7 +111,7 @@ class QuestionEncoder(nn.Module):
             states = states + functional.embedding(tree.node_words, embedded) if has_shortcut else states
             words = functional.embedding(tree.node_at, states)
             return Question(self.dropout(summary), words, mask, anchors, (states, tree.node_at))
-        inputs = in_place(embedded)
+        inputs = embedded if tree is None else functional.embedding(tree.word_at, embedded)
         words = read_padded(self.recurrence, inputs)
         summary = last_states(words, mask)
         if self.backwards is not None:

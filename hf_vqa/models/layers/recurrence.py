@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from hf_vqa.models.layers.photos import PhotoGrid
+
 
 class PrefixTree(NamedTuple):
     """A batch's questions as a tree, in which a shared opening such as "what color is the" appears once."""
@@ -16,9 +18,11 @@ class PrefixTree(NamedTuple):
     node_words: Tensor  # (nodes,) indices into `words`, depth after depth
     parents: list[Tensor]  # for each depth, (nodes of that depth,) indices among those of the depth before
     node_at: Tensor  # (questions, words)
+    photo_words: Tensor  # (photos, the most on one) indices into `words`: the distinct ones asked about each photo
+    photo_word_at: Tensor  # (questions, words) indices into the flattened `photo_words`
 
     @classmethod
-    def of(cls, input_ids: np.ndarray) -> "PrefixTree":
+    def of(cls, input_ids: np.ndarray, photo_index: np.ndarray, photos: int) -> "PrefixTree":
         words, word_at = np.unique(input_ids, return_inverse=True)
         word_at, lengths = word_at.reshape(input_ids.shape), (input_ids != 0).sum(1)
         node_of = np.zeros(len(input_ids), np.int64)  # each question's node at the depth before
@@ -31,7 +35,17 @@ class PrefixTree(NamedTuple):
             parents.append(nodes // len(words))
             node_words.append(nodes % len(words))
         tensors = [torch.from_numpy(array) for array in (words, word_at, np.concatenate(node_words), node_at)]
-        return cls(tensors[0], tensors[1], tensors[2], [torch.from_numpy(array) for array in parents], tensors[3])
+        pairs, pair_at = np.unique(photo_index[:, None] * len(words) + word_at, return_inverse=True)
+        grid = PhotoGrid.of(pairs // len(words), photos)
+        return cls(
+            tensors[0],
+            tensors[1],
+            tensors[2],
+            [torch.from_numpy(array) for array in parents],
+            tensors[3],
+            torch.from_numpy(pairs % len(words))[grid.questions],
+            grid.cells[torch.from_numpy(pair_at.reshape(input_ids.shape))],
+        )
 
 
 def read_padded(layer: nn.GRU | nn.LSTM, inputs: Tensor) -> Tensor:
