@@ -1,14 +1,21 @@
 """What this machine does well."""
 
 import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import TypeVar
 
 import torch
 from accelerate import PartialState
 from accelerate.utils import parse_flag_from_env
 
+from hf_vqa.background import mapped_ahead
 from hf_vqa.errors import InputError
 
 DEVICE_VARIABLE = "HF_VQA_DEVICE"  # what --device sets
+BATCHES_AHEAD = 2
+Item = TypeVar("Item")
+Batch = TypeVar("Batch")
 
 
 def default_device() -> torch.device:
@@ -27,8 +34,26 @@ def checked_device(name: str) -> torch.device:
 
 
 def moved(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Only CUDA is sure to have read a temporary array by the time that a copy which does not block returns."""
+    """A copy to CUDA goes through pinned memory, so that the host need not wait for it.
+
+    Other devices may read a temporary array too late if their copy does not block.
+    """
+    if device.type == "cuda" and tensor.device.type == "cpu":
+        tensor = tensor.contiguous().pin_memory()
     return tensor.to(device, non_blocking=device.type == "cuda")
+
+
+def prefetched(make_batch: Callable[[Item], Batch], items: Iterable[Item], device: torch.device) -> Iterator[Batch]:
+    """Another thread makes CUDA's next batches, and sends them. A CPU has no core to spare for that."""
+    if device.type != "cuda":
+        return mapped_ahead(make_batch, items, 0)
+    index = torch.cuda.current_device() if device.index is None else device.index  # each thread starts on the first
+    return mapped_ahead(make_batch, items, BATCHES_AHEAD, set_up=partial(torch.cuda.set_device, index))
+
+
+def free_memory(device: torch.device) -> int:
+    """The bytes that a GPU has to spare. Other devices share the host's memory, and count as having none."""
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else 0
 
 
 def fast_precision(device: torch.device) -> str:

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 
+from hf_vqa.background import mapped_ahead
 from hf_vqa.files.hashing import file_digest
 
+READERS = 8  # threads, which mostly wait for the disk
 _SETTLED_NANOSECONDS = 2 * 10**9  # a file this fresh could change again within its timestamp's resolution
 
 
@@ -23,21 +25,31 @@ def file_digests(paths: Sequence[Path], cache: Path) -> list[str | OSError]:
     """The digest of each file, or the error that reading it gave."""
     cache.mkdir(parents=True, exist_ok=True)
     digests: dict[Path, str | OSError] = {}
-    learnt = []
+    unknown: dict[Path, str | None] = {}  # each with its stamp
     try:
         with closing(sqlite3.connect(cache / "digests.sqlite", timeout=120)) as database:
             database.execute("CREATE TABLE IF NOT EXISTS digests (stamp TEXT PRIMARY KEY, digest TEXT)")
             for path in dict.fromkeys(paths):
                 try:
                     stamp = file_stamp(path)
-                    known = database.execute("SELECT digest FROM digests WHERE stamp = ?", (stamp,)).fetchone()
-                    digests[path] = known[0] if known else file_digest(path)
-                    if stamp and not known:
-                        learnt.append((stamp, digests[path]))
                 except OSError as error:
                     digests[path] = error
+                    continue
+                if known := database.execute("SELECT digest FROM digests WHERE stamp = ?", (stamp,)).fetchone():
+                    digests[path] = known[0]
+                else:
+                    unknown[path] = stamp
+            digests.update(zip(unknown, mapped_ahead(_digest_or_error, unknown, 4 * READERS, READERS), strict=True))
+            learnt = [(it, digests[path]) for path, it in unknown.items() if it and isinstance(digests[path], str)]
             with database:
                 database.executemany("INSERT OR REPLACE INTO digests VALUES (?, ?)", learnt)
     except sqlite3.Error as error:
         raise OSError(f"{cache / 'digests.sqlite'}: {error}. This file only saves time, and may be deleted.") from None
     return [digests[path] for path in paths]
+
+
+def _digest_or_error(path: Path) -> str | OSError:
+    try:
+        return file_digest(path)
+    except OSError as error:
+        return error

@@ -45,6 +45,7 @@ def evaluate(
             f"{dataset.name}: split {split} has questions with no answer, so it cannot be scored. Use predict."
         )
     photos = photos_for(model, located_rows(dataset, split, PHOTO_COLUMNS), features)
+    photos.keep_on(model.device)
     summary = Summary()
     rows, declined = located_rows(dataset, split), [0, 0.0]
     answered = answer_rows(model, processor, rows, photos, force_answer=True, given_layout=given_layout)

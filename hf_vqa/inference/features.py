@@ -9,7 +9,7 @@ import torch
 
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError, Problems
-from hf_vqa.hardware import moved
+from hf_vqa.hardware import free_memory, moved
 from hf_vqa.inference.photos import NO_PHOTO, PhotoSource
 from hf_vqa.models.processing import Row
 from hf_vqa.vision.extraction import PhotoCrop, extract, open_store
@@ -118,11 +118,11 @@ class StoredPhotos(PhotoSource):
 
     def keep_on(self, device: torch.device) -> None:
         """Copies all the features to a GPU that has room to spare."""
-        if device.type != "cuda" or self.store is None:
+        if self.store is None or not self.keys or not (free := free_memory(device)):
             return
         regions, size = max(self.of_photo(number)[0].shape for number in range(len(self.keys)))
         numbers = np.append(np.arange(len(self.keys)), NO_PHOTO)  # so that -1 indexes the blank photo
-        if 2 * len(numbers) * regions * size > torch.cuda.mem_get_info(device)[0] / 2:
+        if 2 * len(numbers) * regions * size > free / 2:
             return
         resident = Regions(
             torch.zeros(len(numbers), regions, size, dtype=torch.float16, device=device),

@@ -10,6 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from hf_vqa.background import consumed_behind
 from hf_vqa.errors import InputError
 from hf_vqa.files.outputs import OutputFile
 from hf_vqa.files.pictures import PHOTO_ENDINGS
@@ -17,6 +18,7 @@ from hf_vqa.files.sheet_writing import GRID_ENDINGS, MAX_WORKBOOK_ROWS, write_re
 from hf_vqa.files.sheets import SHEET_COLUMNS
 from hf_vqa.files.workbooks import WORKBOOKS
 from hf_vqa.hardware import processes
+from hf_vqa.inference.answering import CHUNK
 from hf_vqa.inference.resuming import KeptAnswers, answer_source
 from hf_vqa.inference.sources import QuestionSource
 from hf_vqa.models.base import Answer, VqaModel
@@ -102,12 +104,17 @@ def _write_sheet(output: OutputFile, answered: Answered, source: QuestionSource,
     def records() -> Iterator[dict[str, Any]]:
         nonlocal count
         for row, (best, *others) in answered:
-            record = {"image": image_cell(row["photo_root"], row["image"]), "question": row["question"]}
-            record |= {"answer": None, "checked": None}
-            record |= {name: row[name] for name in ("question_id", "image_id", "split") if name in row}
-            record |= best | {"best_guess": best.get("best_guess")}
-            record |= {"choices": row["choices"]} if row.get("choices") else {}
-            yield record | {"runners_up": others} if has_runners_up else record
+            image = image_cell(row["photo_root"], row["image"])
+            record = {"image": image, "question": row["question"], "answer": None, "checked": None}
+            for name in ("question_id", "image_id", "split"):
+                if name in row:
+                    record[name] = row[name]
+            record.update(best, best_guess=best.get("best_guess"))
+            if row.get("choices"):
+                record["choices"] = row["choices"]
+            if has_runners_up:
+                record["runners_up"] = others
+            yield record
             count += 1
 
     with output.writing() as partial_file:
@@ -116,7 +123,8 @@ def _write_sheet(output: OutputFile, answered: Answered, source: QuestionSource,
                 source.skipped.raise_if_any()
             raise InputError("there are no questions to answer")
         columns = [*SHEET_COLUMNS, *(name for name in _FURTHER_COLUMNS if name in first)]
-        write_records(partial_file, output.path.suffix.lower(), columns, chain([first], stream))
+        write = partial(write_records, partial_file, output.path.suffix.lower(), columns)
+        consumed_behind(write, chain([first], stream), at_once=1024, waiting=CHUNK // 1024)
     return count
 
 
@@ -124,8 +132,14 @@ def _path_from(folder: Path, root: str | None, image: str | None) -> str | None:
     """Relative, so that the sheet can move with its photos, unless the two share no folder."""
     if root is None or image is None:
         return image
-    photo = Path(os.path.normpath(Path(root, image)))
-    if photo.parts[:2] != folder.parts[:2]:
-        return photo.as_posix()
-    relative = Path(os.path.relpath(photo, folder)).as_posix()
+    folders, name = os.path.split(os.path.normpath(os.path.join(root, image)))  # noqa: PTH118 (five times as quick)
+    relative = _way_to(folders, folder) + name
     return f"./{relative}" if relative[0].isspace() else relative  # readers strip their cells
+
+
+@lru_cache(1024)
+def _way_to(photos: str, folder: Path) -> str:
+    """What comes before the names of the photos in one folder."""
+    is_near = Path(photos).parts[:2] == folder.parts[:2]
+    way = Path(os.path.relpath(photos, folder) if is_near else photos).as_posix()
+    return "" if way == "." else f"{way.rstrip('/')}/"

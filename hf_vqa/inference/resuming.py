@@ -18,7 +18,7 @@ from tqdm import tqdm
 from hf_vqa import __version__
 from hf_vqa.files.hashing import file_digest
 from hf_vqa.hardware import processes
-from hf_vqa.inference.answering import CHUNK, answer_rows
+from hf_vqa.inference.answering import CHUNK, Answers, answer_rows
 from hf_vqa.inference.features import StoredPhotos, store_for
 from hf_vqa.inference.sources import QuestionSource
 from hf_vqa.models.base import Answer, VqaModel
@@ -28,31 +28,29 @@ from hf_vqa.pretrained import quietly
 KEEP_AFTER_SECONDS = 2  # a shorter run is as quick to repeat
 FUSED_AT_ONCE = {"cpu": 256, "other": 2048}  # questions between two saves, for a model that runs a fusion encoder
 
-Answers = list[list[Answer]]
-
 
 class KeptAnswers:
     """A hidden folder beside `out`. A piece is named for all that decides its answers, so a stale one is never used.
 
-    Example: `KeptAnswers(Path("sheet.csv"), model, processor).get(["a key"], compute)`.
+    Example: `KeptAnswers(Path("sheet.csv"), model, processor).get(lambda: ["a key"], compute)`.
     """
 
     def __init__(self, out: Path, model: VqaModel, processor: Any) -> None:
         self.folder = out.with_name(f".{out.name}.answers.unfinished")
         self._saved_parts, self._started = (model, processor), time.monotonic()
 
-    def get(self, identity: Any, compute: Callable[[], Answers]) -> Answers:
+    def get(self, identity: Callable[[], Any], compute: Callable[[], Answers]) -> Answers:
         """The main process reads and writes for all."""
         is_main, kept = processes().is_main_process, None
         if is_main and self.folder.exists():
             with suppress(FileNotFoundError, msgspec.DecodeError):  # a kill may have cut the piece short
-                kept = msgspec.json.decode(self._file(identity).read_bytes())
+                kept = msgspec.json.decode(self._file(identity()).read_bytes())
         if answers := gather_object([kept])[0]:
             return answers
         answers = compute()
         if is_main and time.monotonic() - self._started >= KEEP_AFTER_SECONDS:
             self.folder.mkdir(exist_ok=True, parents=True)
-            self._file(identity).write_bytes(msgspec.json.encode(answers))
+            self._file(identity()).write_bytes(msgspec.json.encode(answers))
         return answers
 
     def discard(self) -> None:
@@ -82,10 +80,12 @@ def answer_source(
     """Each row with its answers, in order, apart from those of skipped photos. `options` are `answer_rows`'s."""
 
     def answered(piece: list[Row], photos: StoredPhotos) -> Answers:
-        identities = [(photos.key(row), row["question"], row.get("choices"), row.get("group")) for row in piece]
+        def identity() -> Any:
+            asked = [(photos.key(row), row["question"], row.get("choices"), row.get("group")) for row in piece]
+            return [str(features), options, asked]
+
         return kept.get(
-            [str(features), options, identities],
-            lambda: [answers for _, answers in answer_rows(model, processor, piece, photos, **options)],
+            identity, lambda: [answers for _, answers in answer_rows(model, processor, piece, photos, **options)]
         )
 
     is_quiet = not processes().is_main_process
@@ -94,12 +94,13 @@ def answer_source(
             # The store is opened anew, which unmaps the features of the parts that are done.
             store = store_for(model.config.feature_spec, features) if model.needs_photos else None
             photos = StoredPhotos(store, rows(), all_need_photos=True, skipped=source.skipped)
+            photos.keep_on(model.device)
             size = CHUNK
             if photos.spec and photos.spec.resolution:
                 size = FUSED_AT_ONCE.get(model.device.type, FUSED_AT_ONCE["other"]) * processes().num_processes
             stream = iter(rows())
             while chunk := list(islice(stream, CHUNK)):
-                asked = [row for row in chunk if not photos.is_skipped(row)]
+                asked = [row for row in chunk if not photos.is_skipped(row)] if source.skipped else chunk
                 asked = [{**row, "choices": row.get("choices") or choices} for row in asked] if choices else asked
                 progress.update(len(chunk) - len(asked))
                 order = sorted(range(len(asked)), key=lambda at: photos.number(asked[at]))

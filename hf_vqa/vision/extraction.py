@@ -9,15 +9,17 @@ import torch
 from accelerate.utils import gather_object
 from tqdm import tqdm
 
+from hf_vqa.background import consumed_behind
 from hf_vqa.errors import InputError, Problems
 from hf_vqa.files.cache import cache_folder
 from hf_vqa.files.digests import file_digests
 from hf_vqa.files.hashing import file_digest
 from hf_vqa.hardware import processes
-from hf_vqa.vision.encoding import Box, encode
+from hf_vqa.vision.encoding import Box, Encoded, encode
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore
 
+WAITING_PHOTOS = 256  # that a GPU encodes while a shard is being written
 _DAMAGED_ADVICE = (
     "Replace these photos or remove their rows, then run again. The others' features are kept. "
     "`predict --skip-bad-photos` leaves such photos out."
@@ -64,7 +66,7 @@ def extract(views: Sequence[PhotoCrop], store: FeatureStore, skipped: Problems |
     ]
     damaged: list[str] = []
     if share:
-        store.add(_encode(share, store.spec, state.device, damaged))
+        _store_encoded(share, store, state.device, damaged)
     for message in gather_object(damaged):  # also waits for the other processes' shards
         problems.add(message)
     if not skipped:
@@ -73,16 +75,21 @@ def extract(views: Sequence[PhotoCrop], store: FeatureStore, skipped: Problems |
     return keys
 
 
-def _encode(
-    photos: Sequence[dict[str, PhotoCrop]], spec: FeatureSpec, device: torch.device, damaged: list[str]
-) -> Iterator[Entry]:
-    """Encodes each photo once for all its crops."""
+def _store_encoded(
+    photos: Sequence[dict[str, PhotoCrop]], store: FeatureStore, device: torch.device, damaged: list[str]
+) -> None:
+    """Encodes each photo once for all its crops. Another thread checks that it is unchanged, and writes."""
     wanted = [(next(iter(crops.values())).path, [crop.box for crop in crops.values()]) for crops in photos]
-    results = tqdm(encode(wanted, spec, device), "Encoding photos", len(photos), unit="photo", leave=None, delay=1)
-    for result, crops, (path, _) in zip(results, photos, wanted, strict=True):
-        if isinstance(result, InputError):
-            damaged.append(str(result))
-        elif not next(iter(crops)).startswith(file_digest(path)):  # hours may have passed since the key was made
-            damaged.append(f"{path}: changed while the photos were being encoded")
-        else:
-            yield from ((key, encoded.features, encoded.boxes) for key, encoded in zip(crops, result, strict=True))
+
+    def entries(results: Iterator[list[Encoded] | InputError]) -> Iterator[Entry]:
+        for result, crops, (path, _) in zip(results, photos, wanted, strict=True):
+            if isinstance(result, InputError):
+                damaged.append(str(result))
+            elif not next(iter(crops)).startswith(file_digest(path)):  # hours may have passed since the key was made
+                damaged.append(f"{path}: changed while the photos were being encoded")
+            else:
+                yield from ((key, one.features, one.boxes) for key, one in zip(crops, result, strict=True))
+
+    results = encode(wanted, store.spec, device)
+    shown = tqdm(results, "Encoding photos", len(photos), unit="photo", leave=None, delay=1)
+    consumed_behind(lambda received: store.add(entries(received)), shown, at_once=1, waiting=WAITING_PHOTOS)

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,6 +9,7 @@ import torch
 from PIL import Image
 
 from hf_vqa import InputError
+from hf_vqa.errors import Problems
 from hf_vqa.files import digests
 from hf_vqa.vision import encoding
 from hf_vqa.vision import store as store_module
@@ -150,3 +152,20 @@ def test_imports_add_up_and_never_mix_widths(tmp_path, capsys):
     assert imported([1, 2]) == imported([3, 2]) == 0
     assert imported([4], size=16) == 1 and "holds features made with 8" in capsys.readouterr().err
     assert len(FeatureStore(tmp_path / "store")) == 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux decodes in processes")
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+def test_decoding_in_processes_as_for_a_gpu_gives_the_same_store(store, tmp_path, monkeypatch):
+    views = [photo(tmp_path / "photos" / f"{at}.bmp", (at * 20, 255 - at * 20, 0)) for at in range(9)]
+    views[4].path.write_bytes(views[4].path.read_bytes()[:100])
+    by_threads, by_processes = Problems("photos"), Problems("photos")
+    keys, other = extract(views, store, by_threads), open_store(PIXELS, tmp_path / "other")
+    real, main, random_state = encoding.photo_pixels, os.getpid(), torch.get_rng_state()
+    monkeypatch.setattr(encoding, "photo_pixels", lambda *given: os.getpid() != main and real(*given))
+    monkeypatch.setattr(encoding, "decoding_processes", lambda photos, device: 2)
+    monkeypatch.setattr(encoding, "PHOTOS_A_TASK", 2)
+    assert extract(views, other, by_processes) == keys and torch.equal(torch.get_rng_state(), random_state)
+    assert by_processes.shown == by_threads.shown and by_threads.count == 1 and len(other) == 8
+    for key in keys[:4] + keys[5:]:
+        torch.testing.assert_close(other[key], store[key])

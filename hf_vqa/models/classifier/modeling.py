@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
@@ -75,6 +75,7 @@ class ClassifierModel(VqaModel):
         self.slots_of: dict[str, list[int]] = {}
         for slot, (_, concept) in enumerate(self.slots):
             self.slots_of.setdefault(concept, []).append(slot)
+        self._most_senses = max(map(len, self.slots_of.values()), default=1)
 
     @property
     def slot_bias(self) -> Tensor:
@@ -127,22 +128,24 @@ class ClassifierModel(VqaModel):
     ) -> list[list[Answer]]:
         """Each row's best answers, with the box of the region that had the most attention."""
         assert output.logits is not None
-        repeats = len(self.slots) - len(self.slots_of)  # a concept in several groups is listed once
-        best = output.logits.max(-1, True) if top_k == 1 else output.logits.topk(min(top_k + repeats, len(self.slots)))
+        enough = min((top_k - 1) * self._most_senses + 1, len(self.slots))  # a concept is listed once
+        best = output.logits.max(-1, True) if top_k == 1 else output.logits.topk(enough)
         boxes = [None] * len(rows)
         if output.attention is not None:
-            attended = regions.region_boxes[torch.as_tensor(photo_index), output.attention.argmax(-1)]
+            attended = regions.region_boxes[on_device(photo_index, self.device), output.attention.argmax(-1)]
             boxes = attended.cpu().double().round(decimals=4).tolist()
-        results = []
+        results, concept_in = [], self.config.id2label.__getitem__
         for at, (slots, scores) in enumerate(
             zip(best.indices.tolist(), best.values.float().exp().tolist(), strict=True)
         ):
-            names = [self.slots[slot][1] for slot in slots]
+            names: Iterable[str] = map(concept_in, slots)
             if choices := rows[at].get("choices"):
                 names, slots, scores = self._among(choices, output.logits[at])
             answers: dict[str, Answer] = {}
             for name, slot, score in zip(names, slots, scores, strict=True):
-                if not answers or (score > 0 and len(answers) < top_k and name not in answers):
+                if answers and (len(answers) == top_k or not score > 0):
+                    break
+                if name not in answers:
                     answers[name] = {"answer": name, "score": score, "group": self.slots[slot][0], "box": boxes[at]}
             results.append(list(answers.values()))
         return results

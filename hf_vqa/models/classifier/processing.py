@@ -64,7 +64,8 @@ class ClassifierProcessor(VqaProcessor):
         ids, new_words = self._ids_and_new_words(rows) if self.anchors_new_words else (self.token_ids(rows), [])
         inputs: dict[str, Any] = self.pad({"input_ids": ids})
         if new_words:
-            inputs["new_word_anchors"] = text_anchors(spec)(new_words, device)
+            with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):  # these are cached
+                inputs["new_word_anchors"] = text_anchors(spec)(new_words, device)
         if spec.resolution:
             asked = [PhotoQuestion(row["patches"], row["question"]) for row in rows]
             outputs = fusion_outputs(fusion_encoder(spec, device or default_device()), asked)
@@ -87,7 +88,9 @@ class ClassifierProcessor(VqaProcessor):
 
     def embed_new_words(self, rows: Sequence[Row], device: torch.device) -> None:
         """Ahead of many batches. Their new words then share passes of the text tower, and are kept in the cache."""
-        pieces = dict.fromkeys(" ".join(row["question"] for row in rows).split(" ")) if self.anchors_new_words else ()
+        if not self.anchors_new_words:
+            return
+        pieces = dict.fromkeys(" ".join([row["question"] for row in rows]).split(" "))
         if new_words := self._read_pieces(list(pieces))[1]:
             text_anchors(FeatureSpec(**self.features))(new_words, device)
 

@@ -70,6 +70,9 @@ class Centring(nn.Module):
 
     def forward(self, vectors: Tensor, length: float = 1.0) -> Tensor:
         """(..., size) to the same shape, with the given length. Zeros, which stand for nothing, stay zeros."""
+        return as_autocast(self._centred(vectors, length))
+
+    def _centred(self, vectors: Tensor, length: float = 1.0) -> Tensor:
         centred = vectors.to(self.mean.device, torch.float32, copy=True)
         # Two more copies of a batch's regions would cost a CPU a tenth of a step, so only a gradient gets them.
         subtract, scale = (torch.addcmul, torch.mul) if centred.requires_grad else (Tensor.addcmul_, Tensor.mul_)
@@ -97,7 +100,7 @@ class Standardising(Centring):
         self.gain.copy_((variance + 0.1 * variance.mean(-1, keepdim=True) + 1e-8).rsqrt())
 
     def forward(self, vectors: Tensor, length: float = 1.0) -> Tensor:
-        scaled = super().forward(vectors) * self.gain
+        scaled = self._centred(vectors) * self.gain
         return scaled * (length / scaled.norm(dim=-1, keepdim=True).clamp(min=1e-6))
 
 
@@ -106,6 +109,13 @@ class SharedDropout(nn.Dropout):
 
     def forward(self, features: Tensor) -> Tensor:
         return features * super().forward(torch.ones_like(features[:, :1])) if self.training and self.p else features
+
+
+def as_autocast(values: Tensor) -> Tensor:
+    """Casts once, where autocast would do so again for each product."""
+    kind = values.device.type
+    is_casting = kind != "meta" and torch.is_autocast_enabled(kind)
+    return values.to(torch.get_autocast_dtype(kind)) if is_casting else values
 
 
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:

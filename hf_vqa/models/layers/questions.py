@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AutoConfig, AutoModel
 
-from hf_vqa.models.layers.photos import Centring, PhotoLayout
+from hf_vqa.models.layers.photos import Centring, PhotoLayout, as_autocast
 from hf_vqa.models.layers.recurrence import PrefixTree, last_states, mirrored, read_padded, read_tree
 from hf_vqa.models.vocabulary import UNKNOWN_ID
 
@@ -94,9 +94,7 @@ class QuestionEncoder(nn.Module):
         mask, tree = tokens.ids != 0, tokens.tree
         ids = tokens.ids if tree is None else tree.words
         known = ids.masked_fill(ids >= self.vocab_size, UNKNOWN_ID)
-        table = self._anchors(ids, known, tokens.new_word_anchors) if self.is_anchored else None
-        if table is not None and torch.is_autocast_enabled(ids.device.type):  # once, and not for each use of a word
-            table = table.to(torch.get_autocast_dtype(ids.device.type))
+        table = as_autocast(self._anchors(ids, known, tokens.new_word_anchors)) if self.is_anchored else None
         anchors = None if table is None else WordAnchors(table, tree)
         if self.pretrained is not None:
             words = self.projection(self.pretrained(tokens.ids, mask).last_hidden_state) * mask[..., None]

@@ -23,6 +23,11 @@ class PrefixTree(NamedTuple):
 
     @classmethod
     def of(cls, input_ids: np.ndarray, photo_index: np.ndarray, photos: int) -> "PrefixTree":
+        """Lists are filled up to round lengths, since half precision on a CPU compiles a kernel for each new shape."""
+
+        def filled(indices: np.ndarray) -> np.ndarray:
+            return np.append(indices, np.zeros(-len(indices) % max(1, len(input_ids) // 16), np.int64))
+
         words, word_at = np.unique(input_ids, return_inverse=True)
         word_at, lengths = word_at.reshape(input_ids.shape), (input_ids != 0).sum(1)
         node_of = np.zeros(len(input_ids), np.int64)  # each question's node at the depth before
@@ -32,19 +37,18 @@ class PrefixTree(NamedTuple):
             going = lengths > depth
             nodes, node_of[going] = np.unique(node_of[going] * len(words) + word_at[going, depth], return_inverse=True)
             node_at[going, depth] = sum(map(len, parents)) + node_of[going]
-            parents.append(nodes // len(words))
-            node_words.append(nodes % len(words))
-        tensors = [torch.from_numpy(array) for array in (words, word_at, np.concatenate(node_words), node_at)]
+            parents.append(filled(nodes // len(words)))
+            node_words.append(filled(nodes % len(words)))
         pairs, pair_at = np.unique(photo_index[:, None] * len(words) + word_at, return_inverse=True)
         grid = PhotoGrid.of(pairs // len(words), photos)
         return cls(
-            tensors[0],
-            tensors[1],
-            tensors[2],
-            [torch.from_numpy(array) for array in parents],
-            tensors[3],
-            torch.from_numpy(pairs % len(words))[grid.questions],
-            grid.cells[torch.from_numpy(pair_at.reshape(input_ids.shape))],
+            words=torch.from_numpy(filled(words)),
+            word_at=torch.from_numpy(word_at),
+            node_words=torch.from_numpy(np.concatenate(node_words)),
+            parents=[torch.from_numpy(array) for array in parents],
+            node_at=torch.from_numpy(node_at),
+            photo_words=torch.from_numpy(pairs % len(words))[grid.questions],
+            photo_word_at=grid.cells[torch.from_numpy(pair_at.reshape(input_ids.shape))],
         )
 
 
