@@ -1,4 +1,4 @@
-"""What a new correction is fitted to before its training starts: its gates, its inputs' scales, and a detector."""
+"""What a new correction is fitted to before training starts: its gates, input scales, memory and detector."""
 
 import logging
 from collections import Counter, deque
@@ -16,6 +16,7 @@ from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.training.data import TrainingData, TrainingSet
 from hf_vqa.training.detector import train_detector
 from hf_vqa.training.gate import fit_gate, general_questions
+from hf_vqa.training.memorising import fitted_memory
 from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.vision.fusion import fusion_encoder
 
@@ -58,6 +59,14 @@ class CorrectionSetup:
         self.correction.grounding.state_centring.fit(states[:, :-1])
         unseen = self.sample[torch.from_numpy(columns["absence"][:, 0] > 0.5)]
         fit_gate(self.correction.overruling_gate, unseen, self.general, len(unseen))
+
+    def memorise(self, rows: TrainingSet) -> None:
+        model, newest = self.model, str(len(self.model.networks) - 1)
+        if newest in model.memories:
+            del model.memories[newest]
+        if model.config.memory_share:
+            model.memories[newest] = fitted_memory(model, rows, self.seed)
+            model.config.memory_rows = {at: len(memory.keys) for at, memory in model.memories.items()}
 
     def share_frozen_work(self, rows: Iterable[Row]) -> None:
         """Each process works out a share of BLIP's results, and all then find every one in the cache."""

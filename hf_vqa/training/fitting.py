@@ -25,7 +25,7 @@ from hf_vqa.training.correction_setup import CorrectionSetup
 from hf_vqa.training.data import TrainingData, TrainingSet
 from hf_vqa.training.loop import Loop
 from hf_vqa.training.plan import TrainingPlan
-from hf_vqa.training.recipe import Stage
+from hf_vqa.training.recipe import Recipe, Stage
 from hf_vqa.training.rehearsal import MOST_REHEARSED, rehearsed_rows
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class Run:
         if plan.chooses_rate:
             recipe = msgspec.structs.replace(recipe, learning_rate=self._teaching_rate(encoded))
         self.recipe = recipe.sized_for(count, plan.is_teaching, len(data.rehearsed))
-        self.loop = Loop(accelerator, self.model, encoded, self.recipe)
+        self.loop = self._loop(encoded, self.recipe)
         start_trackers(accelerator, self.recipe)
         logger.info(f"Training {self.recipe.model} on {count:,} question{'s' * (count != 1)}")
 
@@ -78,6 +78,11 @@ class Run:
         order = Order.by_photo(rows.photo_numbers, 1, np.random.default_rng(0))
         loss = float(self.model(**rows.batch(self.model, order, 0, 512)[1]).loss)
         return round(self.plan.recipe.learning_rate * min(max((loss / FAR_OFF) ** 2, 0.25), 1), 4)
+
+    def _loop(self, rows: TrainingSet, recipe: Recipe) -> Loop:
+        if self._setup:
+            self._setup.memorise(rows)
+        return Loop(self.accelerator, self.model, rows, recipe)
 
     def _training_set(self, with_validation: bool) -> TrainingSet:
         rows = partial(self.data.rows, with_validation)
@@ -109,7 +114,7 @@ class Run:
         self.model.load_state_dict(self._first_weights, strict=False)  # a taught detector came later, and stays
         encoded = self._training_set(with_validation=True)
         logger.info("Training again, with the validation questions too")
-        Loop(self.accelerator, self.model, encoded, recipe).run(lambda: None, checkpoint, fingerprint)
+        self._loop(encoded, recipe).run(lambda: None, checkpoint, fingerprint)
         self.model.calibrate(self.calibration)
 
     def validation_accuracy(self) -> float | None:

@@ -23,7 +23,16 @@ from hf_vqa.vision.spec import DEFAULT_BACKBONE, FUSION_BACKBONE, FeatureSpec
 from hf_vqa.vision.store import MANIFEST, FeatureStore
 
 STARTER = "starter-dag"
-_FIXED_SETTINGS = ("grounding", "objective", "word_vectors", "text_encoder", "label_space", "corrections", "evidence")
+_FIXED_SETTINGS = (
+    "grounding",
+    "objective",
+    "word_vectors",
+    "text_encoder",
+    "label_space",
+    "corrections",
+    "evidence",
+    "memory_rows",
+)
 TEACHING_DEFAULTS = {"learning_rate": 1.5e-3, "weight_decay": 2, "derived_questions": 0}
 
 

@@ -193,6 +193,7 @@ def test_the_manual_describes_every_option_and_setting():
         "anchor_size",
         "corrections",
         "taught_detectors",
+        "memory_rows",
         "added_concepts",
         "name_tokens",
         "evidence",

@@ -34,6 +34,8 @@ class DagConfig(ClassifierConfig):
         question_shortcut: Lets the question reach the group scores and the recognizers beside eq. 7's product.
         given_group: Reads the group from each row instead of predicting it: the concept recognition task.
         corrections: With the pretrained grounding, the number of rounds of teaching.
+        memory_share: How much of a taught answer comes from the memory of the rows, and not from the networks.
+        memory_rows: The number of rows in the memory of each round that has one.
         taught_detectors: Which of those rounds had scene graphs, and so have a detector for their questions.
         name_tokens: With it, each slot's name as the decoder's tokens.
         added_concepts: With it, the names that `with_concepts` added.
@@ -57,6 +59,8 @@ class DagConfig(ClassifierConfig):
     feature_dropout: float | int = 0.5
     given_group: bool = False
     corrections: int = 0
+    memory_share: float | int = 0.7
+    memory_rows: dict | None = None
     taught_detectors: list | None = None
     name_tokens: list | None = None
     added_concepts: list | None = None
@@ -84,6 +88,8 @@ class DagConfig(ClassifierConfig):
                 raise ValueError(f"{name} must be one of {', '.join(allowed)}, not {getattr(self, name)!r}")
         if self.is_pretrained and (self.is_flat or self.objective != "joint" or self.given_group):
             raise ValueError("the pretrained grounding needs the joint objective, and a recognizer for each group")
+        if not 0 <= self.memory_share <= 1:
+            raise ValueError("memory_share must be from 0 to 1")
         for name in ("mac_steps", "candidates", "candidate_size"):
             if getattr(self, name) < 1:
                 raise ValueError(f"{name} must be at least 1")

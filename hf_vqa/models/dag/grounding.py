@@ -13,9 +13,17 @@ from hf_vqa.models.layers.photos import Centring, SharedDropout, Standardising, 
 from hf_vqa.models.layers.questions import INPUT_LENGTH, QuestionEncoder
 from hf_vqa.scoring.boxes import box_iou
 from hf_vqa.vision.fusion import FUSION_STATES
+from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.windows import tiles
 
 QUARTERS = [*tiles(1), *tiles(2)]  # the whole photo, and each quarter
+
+
+def pooled_quarters(regions: Regions, features: Tensor) -> Tensor:
+    """The regions' (photos, regions, features) to (photos, len(QUARTERS), features)."""
+    boxes = regions.region_boxes
+    overlaps = box_iou(boxes.new_tensor(QUARTERS)[:, None], boxes[:, None]) * regions.region_mask[:, None]
+    return functional.normalize(overlaps**4, p=1, dim=-1).to(features.dtype) @ features
 
 
 class Grounded(NamedTuple):
@@ -110,8 +118,7 @@ class PretrainedGrounding(RegionGrounding):
         if batch.absence is not None:
             read = read + self.read_absence(batch.absence.to(states.dtype).reshape(-1, 1))
         # The question also meets the photo's layout directly, which takes fewer rows to learn than where to attend.
-        overlaps = box_iou(boxes.new_tensor(QUARTERS)[:, None], boxes[:, None]) * batch.regions.region_mask[:, None]
-        quarters = functional.normalize(overlaps**4, p=1, dim=-1).to(features.dtype) @ features
+        quarters = pooled_quarters(batch.regions, features)
         photo = batch.layout.per_question(self.read_photo(self.region_dropout(quarters).flatten(1)))
         words = self.read_words(self.word_centring(batch.fusion_states[:, -1], INPUT_LENGTH))
         parts = torch.cat([functional.gelu(read), functional.gelu(words), words * photo], -1)

@@ -18,6 +18,7 @@ from hf_vqa.models.dag.correction import Correction
 from hf_vqa.models.dag.diagnosis import diagnose
 from hf_vqa.models.dag.evidence import Evidence, new_detector
 from hf_vqa.models.dag.losses import Recognised, Targets
+from hf_vqa.models.dag.memory import Memory
 from hf_vqa.models.dag.networks import DagNetworks, Predicted
 from hf_vqa.models.dag.new_concepts import with_choices, with_concepts
 from hf_vqa.models.dag.observing import observe
@@ -42,7 +43,7 @@ class DagModel(ClassifierModel):
     """The Dynamic Answer Generator (Gao et al. 2020): ground the question, pick a group, recognise a concept in it.
 
     With the paper's attention or MAC's, `networks` holds the one set of DAG's networks. With the pretrained grounding
-    it holds a `Correction` to the decoder's prior for each round of teaching, and none at first.
+    it holds a `Correction` to the decoder's prior and a `Memory` for each round of teaching, and none at first.
 
     Example:
         model, processor = AutoModel.from_pretrained("my-model"), AutoProcessor.from_pretrained("my-model")
@@ -59,6 +60,7 @@ class DagModel(ClassifierModel):
         self.evidence = Evidence(config.feature_size, config.evidence) if config.evidence else None
         kind, count = (Correction, config.corrections) if config.is_pretrained else (DagNetworks, 1)
         self.networks: Any = nn.ModuleList(kind(config, self.table.groups) for _ in range(count))
+        self.memories = nn.ModuleDict({at: Memory(config, rows) for at, rows in (config.memory_rows or {}).items()})
         self.taught_detectors: Any = nn.ModuleDict(
             {str(at): new_detector(config.feature_size, config.evidence or {}) for at in config.taught_detectors or ()}
         )
@@ -171,15 +173,18 @@ class DagModel(ClassifierModel):
         """With no correction, p(group) p(concept | group) is the (questions, slots) prior."""
         assert batch.fusion_states is not None
         groups, logits, attention = self.table.logsumexp(prior), prior, None
-        for correction in self.networks:
+        for at, correction in enumerate(self.networks):
             # The newest learns from taught questions alone, so its gate is open while it does.
             share = correction.gate(batch.fusion_states[:, -1]).sigmoid()[:, None]
             share = torch.ones_like(share) if correction.training else share
-            predicted, logits = correction(batch, self.table), logits + share * correction.prior_change(logits)
+            predicted, logits = correction(batch, self.table), prior + share * correction.prior_change(prior)
             groups = (self.table.logsumexp(logits) + share * predicted.group_scores).log_softmax(-1)  # eq. 8
             concepts = self.table.log_softmax(logits + share * correction.slot_scores(predicted, self.table))  # eq. 12
             logits = concepts + self.table.spread(groups)
-            attention = predicted.grounded.attention
+            if str(at) in self.memories and not correction.training:  # it would give away the rows' own answers
+                logits = self.memories[str(at)](batch, prior, logits, share, self.table)
+                groups = self.table.logsumexp(logits)
+            prior, attention = logits, predicted.grounded.attention
         return Scores(groups, logits - self.table.spread(groups), attention)
 
     def train(self, mode: bool = True) -> Self:

@@ -62,6 +62,11 @@ class SlotTable(IndexTables):
         """The segmented softmax: over each group's slots apart."""
         return scores - self.spread(self.logsumexp(scores))
 
+    def concept_totals(self, values: Tensor) -> Tensor:
+        """(rows, slots), where each slot gets the sum over its concept's senses."""
+        padded = torch.nn.functional.pad(values, (1, 0))
+        return torch.stack([padded.index_select(1, slots + 1) for slots in self.senses.unbind(1)]).sum(0)
+
     def with_yes_no(self, scores: Tensor, yes_no: Tensor) -> Tensor:
         """(rows, slots), with the (rows, 2) scores of the yes/no group in their slots."""
         return scores if self.yes_no is None else scores.slice_scatter(yes_no, 1, self.yes_no, self.yes_no + 2)
