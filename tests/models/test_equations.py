@@ -242,9 +242,10 @@ def test_the_published_recognizer_cannot_hear_the_question(photos):
         assert torch.allclose(colours[0], colours[2], atol=1e-5) == is_deaf  # two questions on one photo
 
 
-def test_ranking_every_group_at_once_equals_recognising_in_each(photos):
+@pytest.mark.parametrize("candidates", [2, 3])
+def test_ranking_every_group_at_once_equals_recognising_in_each(photos, candidates):
     groups = {f"group {z}": [f"concept {z} {y}" for y in range(size)] for z, size in enumerate([1, 31, 32, 33, 70])}
-    model = random_model("dag", groups, word_vectors="anchors")
+    model = random_model("dag", groups, word_vectors="anchors", candidates=candidates)
     output = forward(model, photos)
     each = [forward(model, photos, groups=torch.full((6,), z)).logits + output.group_logits[:, [z]] for z in range(5)]
     torch.testing.assert_close(output.logits, torch.stack(each).amax(0))

@@ -8,6 +8,7 @@ from hf_vqa.models.dag.slots import TILE, SlotTable
 from hf_vqa.models.layers.zero import ZeroEmbedding, ZeroLinear
 
 SHARING_GAIN = 10  # R has few gradients per group, so its logits move this much faster
+FEW_CANDIDATES = 2  # scoring every slot with each of these costs less than gathering the slots' weights
 
 
 class DynamicConceptRecognizer(nn.Module):
@@ -43,6 +44,8 @@ class DynamicConceptRecognizer(nn.Module):
     def every_group(self, features: Tensor, table: SlotTable) -> Tensor:
         """(questions, inputs) to (questions, slots): each slot's score from its own group's recognizer."""
         candidates = self._candidates(features).transpose(0, 1)  # (candidates, questions, size)
+        if self.count <= FEW_CANDIDATES:  # each row of R sums to one, so mixing the scores is eq. 11 too
+            return (self.slot_output(candidates) * self.sharing_weights().T[:, None, table.group_of]).sum(0)
         hidden = self.sharing_weights()[table.tile_groups] @ candidates.flatten(1)  # eq. 11, for each tile
         weights = self.slot_output.weight.index_select(0, table.tile_slots).unflatten(0, (-1, TILE))
         scores = torch.bmm(weights, hidden.unflatten(1, candidates.shape[1:]).mT).flatten(

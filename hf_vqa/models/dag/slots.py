@@ -64,8 +64,8 @@ class SlotTable(IndexTables):
 
     def concept_totals(self, values: Tensor) -> Tensor:
         """(rows, slots), where each slot gets the sum over its concept's senses."""
-        padded = torch.nn.functional.pad(values, (1, 0))
-        return torch.stack([padded.index_select(1, slots + 1) for slots in self.senses.unbind(1)]).sum(0)
+        firsts = self.senses[:, 0].expand_as(values)
+        return torch.zeros_like(values).scatter_add(1, firsts, values).gather(1, firsts)
 
     def with_yes_no(self, scores: Tensor, yes_no: Tensor) -> Tensor:
         """(rows, slots), with the (rows, 2) scores of the yes/no group in their slots."""
