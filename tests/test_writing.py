@@ -58,3 +58,9 @@ def test_a_pipe_is_not_replaced_by_a_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InputError, match="a file name is needed"), atomic_file(tmp_path / "pipe"):
         pass
+
+
+def test_a_kill_just_before_or_after_a_write_leaves_only_a_lock_which_the_next_run_clears(tmp_path):
+    (tmp_path / ".out.0123abcd.lock").touch()
+    recover(tmp_path)
+    assert names_in(tmp_path) == []

@@ -16,7 +16,7 @@ from uuid import uuid4
 
 from hf_vqa.errors import InputError
 
-_LEFTOVER = re.compile(r"\.(?P<name>.+)\.[0-9a-f]{8}\.(partial|earlier)")
+_LEFTOVER = re.compile(r"\.(?P<name>.+)\.[0-9a-f]{8}\.(partial|earlier|lock)")
 _RUST_ERROR = re.compile(r"\(os error (\d+)\)")  # safetensors and tokenizers raise no OSError
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 
@@ -62,7 +62,7 @@ def recover(folder: Path, name: str | None = None) -> None:
     """Undoes killed runs' writes in `folder`: to `name`, or to anything. Live runs are left alone."""
     for leftover in list(folder.glob(f".{glob.escape(name)}.*" if name else ".*")):
         if (match := _LEFTOVER.fullmatch(leftover.name)) and name in (None, match["name"]):
-            with suppress(OSError), _claimed(leftover.with_suffix(".partial"), folder / match["name"]):
+            with suppress(OSError), _claimed(leftover.with_suffix(".partial"), folder / match["name"], patience=0):
                 pass  # a lock's timeout is an OSError too
 
 
@@ -85,17 +85,17 @@ def _writing(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         recover(path.parent, path.name)
         partial = path.with_name(f".{path.name}.{uuid4().hex[:8]}.partial")
-        with _claimed(partial, path):
+        with _claimed(partial, path, patience=-1):  # another run may take the new lock for a leftover, briefly
             yield partial
 
 
 @contextmanager
-def _claimed(partial: Path, path: Path) -> Iterator[None]:
+def _claimed(partial: Path, path: Path, patience: float) -> Iterator[None]:
     """Holds a write's lock, and afterwards leaves nothing of that write but `path`."""
     from filelock import FileLock  # it imports asyncio, which commands that write nothing can do without
 
     lock, earlier = partial.with_suffix(".lock"), partial.with_suffix(".earlier")
-    held = FileLock(lock, timeout=0)
+    held = FileLock(lock, timeout=patience)
     held.acquire()
     try:
         yield
