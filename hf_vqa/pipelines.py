@@ -20,16 +20,10 @@ from hf_vqa.inference.answering import answer_rows
 from hf_vqa.inference.photos import GivenPhotos
 from hf_vqa.models.base import Answer
 from hf_vqa.models.loading import load_model
-from hf_vqa.models.processing import (
-    PROCESSOR_FILES,
-    TASK,
-    Row,
-    checked_choices,
-    checked_question,
-    is_column,
-    items_of,
-    paired,
-)
+from hf_vqa.models.processing import PROCESSOR_FILES, TASK, Row, is_column, items_of, paired
+from hf_vqa.runtime.calls import checked_choices, checked_question, in_pixels
+from hf_vqa.runtime.exported import ExportedDag, is_export
+from hf_vqa.starters import STARTERS
 from hf_vqa.vision.photos import Photo
 
 BATCH_SIZE = 64
@@ -45,6 +39,7 @@ class VqaPipeline(Pipeline):
 
     _load_processor = True
     _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+    exported: ExportedDag | None = None  # an export's ONNX files, which then answer in place of the model
 
     def __call__(self, image: Any = None, question: Any = None, batch_size: int | None = None, **options: Any) -> Any:
         """
@@ -110,12 +105,14 @@ class VqaPipeline(Pipeline):
         ]
 
     def _forward(self, rows: list[Row], top_k: int = 5, **options: Any) -> Answered:
+        if self.exported:
+            return self.exported.answer_rows(rows, top_k, **options)
         photos = GivenPhotos(rows, self.model.config.feature_spec, self.model.device)
         answered = answer_rows(self.model, self.processor, rows, photos, top_k, **options)
         return [(answers, photos.size(row)) for row, answers in answered]
 
     def postprocess(self, outputs: Answered) -> list[list[Answer]]:
-        return [_in_pixels(answers, size) for answers, size in outputs]
+        return [in_pixels(answers, size) for answers, size in outputs]
 
     def write_sheet(
         self,
@@ -156,7 +153,7 @@ class VqaPipeline(Pipeline):
 
     def _with_model(self, model: Any) -> Self:
         changed = copy(self)
-        changed.model = model
+        changed.model, changed.exported = model, None
         return changed
 
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
@@ -174,9 +171,12 @@ def load_pipeline(
     model: str | Path, device: Any = None, revision: str | None = None, token: str | None = None, **options: Any
 ) -> VqaPipeline:
     network, processor = load_model(model, revision=revision, token=token)
-    return VqaPipeline(
+    vqa = VqaPipeline(
         network, processor=processor, task=TASK, device=default_device() if device is None else device, **options
     )
+    if is_export(folder := Path(model).expanduser()) and model not in STARTERS and device in (None, "cpu"):
+        vqa.exported = ExportedDag(folder)
+    return vqa
 
 
 def _count(name: str, value: Any) -> int:
@@ -197,19 +197,3 @@ def _photo(image: Any, folder: str | Path) -> Photo:
     if not isinstance(image, Image.Image):
         raise InputError(f"an image must be a path or a PIL image, not {type(image).__name__}")
     return image
-
-
-def _in_pixels(value: Any, size: tuple[int, int]) -> Any:
-    """Scales every "box" and "boxes", however deep in the evidence."""
-
-    def scaled(box: list[float] | None) -> list[int] | None:
-        return [round(edge * side) for edge, side in zip(box, size * 2, strict=True)] if box else None
-
-    if isinstance(value, list):
-        return [_in_pixels(item, size) for item in value]
-    if not isinstance(value, dict):
-        return value
-    return {
-        name: scaled(item) if name == "box" else [*map(scaled, item)] if name == "boxes" else _in_pixels(item, size)
-        for name, item in value.items()
-    }

@@ -1,11 +1,10 @@
 """Loading and saving through transformers: with none of its chatter, once, and one thread at a time."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from threading import Lock, RLock
-from typing import Any, Generic, TypeVar, cast
+from threading import RLock
+from typing import Any, TypeVar, cast
 
 import torch
 from huggingface_hub.errors import StrictDataclassError
@@ -13,41 +12,11 @@ from safetensors import SafetensorError
 from transformers.utils import logging
 
 from hf_vqa.errors import InputError
+from hf_vqa.recent import Recent
 
-Key = TypeVar("Key", bound=Hashable)
-Value = TypeVar("Value")
 Loader = TypeVar("Loader", bound=Callable[..., Any])
 # While it loads, transformers changes torch's default dtype and initialisers for the whole process.
 _loading_lock = RLock()
-
-
-class Recent(Generic[Key, Value]):
-    """The values used last, for any number of threads.
-
-    Example:
-        recent = Recent(256)
-        recent["cat.jpg"] = features
-    """
-
-    def __init__(self, size: int) -> None:
-        self.size, self._lock = size, Lock()
-        self._values: OrderedDict[Key, Value] = OrderedDict()
-
-    def get(self, key: Key) -> Value | None:
-        with self._lock:
-            if key in self._values:
-                self._values.move_to_end(key)
-            return self._values.get(key)
-
-    def __setitem__(self, key: Key, value: Value) -> None:
-        with self._lock:
-            self._values[key] = value
-            while len(self._values) > self.size:
-                self._values.popitem(last=False)
-
-    def clear(self) -> None:
-        with self._lock:
-            self._values.clear()
 
 
 def loaded_once(size: int) -> Callable[[Loader], Loader]:

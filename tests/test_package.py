@@ -24,6 +24,7 @@ ORDER = [
     "knowledge",
     "data",
     "vision",
+    "runtime",
     "models",
     "inference",
     "training",

@@ -16,13 +16,12 @@ from hf_vqa import hardware
 from hf_vqa.concepts import word_vectors
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.pretrained import quietly
-from hf_vqa.vision import backbones, blip, fusion, recent, text_anchors
+from hf_vqa.vision import backbones, blip, recent, text_anchors
 from tests import tiny
 
 LOADERS = (
     backbones.load_backbone,
-    blip.load_blip,
-    fusion.fusion_encoder,
+    blip.fusion_encoder,
     text_anchors.text_anchors,
     text_anchors._load_tower,
 )

@@ -21,10 +21,12 @@ from photos import Photo, boxes_by_name, coco_classes, coco_photos, encoded
 from safetensors.torch import load_file
 
 from hf_vqa.data.generator.english import is_person
+from hf_vqa.hardware import default_device
 from hf_vqa.knowledge.scene_graphs import Box
 from hf_vqa.models.dag.boxes import SAME_THING
 from hf_vqa.models.dag.detection import Detector
-from hf_vqa.models.dag.probing import Detection, detect
+from hf_vqa.models.dag.running import detect
+from hf_vqa.runtime.probing import Detection
 from hf_vqa.scoring.boxes import box_area, box_iou
 from hf_vqa.text.inflection import plural
 from hf_vqa.vision.decoding import decode, name_tokens, prefix_numbers
@@ -82,7 +84,7 @@ def noun_cases(data: Path, split: str, photos: Sequence[Photo]) -> list[Case]:
 def blip_counts(encoder: FusionEncoder, photo: Patches, phrase: str) -> torch.Tensor:
     """The decoder's log-probabilities of 0 to 20."""
     numbers = name_tokens(encoder, [str(number) for number in range(21)])
-    [decoded] = decode(encoder, encoder([photo], encoder.tokenize([f"How many {phrase} are there?"])), [numbers])
+    [decoded] = decode(encoder, encoder(photo, encoder.tokenize([f"How many {phrase} are there?"])), [numbers])
     likelihoods = dict(zip(decoded.leaves.tolist(), decoded.likelihoods.tolist(), strict=True))
     return torch.tensor([likelihoods[prefix_numbers(tokens)[-1]] for tokens in numbers])
 
@@ -100,10 +102,10 @@ def figures(
         elif not case.for_count:
             outcomes[f"present things {'' if is_large else 'under 1% '}rejected"] = detection.presence < 0
         if len(truth) == 1 and is_large and not case.for_count:
-            outcomes["boxes right"] = box_iou(detection.boxes[0], truth[0]) >= SAME_THING
+            outcomes["boxes right"] = box_iou(torch.tensor(detection.boxes[0]), truth[0]) >= SAME_THING
             outcomes["boxes right, control"] = box_iou(usual.get(case.phrase, MIDDLE), truth[0]) >= SAME_THING
         if case in blip:
-            own, title = detection.count_logits, "counts of 1 to 5" if case.present else "counts of 0"
+            own, title = torch.tensor(detection.count_logits), "counts of 1 to 5" if case.present else "counts of 0"
             for name, logits in {"": own, ", BLIP": blip[case], ", product": own + blip[case][: len(own)]}.items():
                 outcomes[f"{title} right{name}"] = logits.argmax() == len(truth)
             if case.present:
@@ -124,7 +126,7 @@ def measure(data: Path, weights: Path, split: str, resolution: int) -> dict[str,
     large = [photo for photo in photos if photo.path.parent.parent.name == "coco-large"]  # they come first
     cases = [*class_cases(data, large), *noun_cases(data, split, photos)]
     encoder, patches = encoded(photos, resolution)
-    detector = load_detector(weights).to(encoder.device)
+    detector = load_detector(weights).to(default_device())
     found = detect(detector, encoder, [patches[case.photo] for case in cases], [case.phrase for case in cases])
     blip = {case: blip_counts(encoder, patches[case.photo], case.phrase) for case in cases if case.for_count}
     return figures(cases, found, blip, {})

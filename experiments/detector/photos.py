@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from hf_vqa.hardware import default_device
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph, read_scene_graphs
+from hf_vqa.vision.blip import fusion_encoder
 from hf_vqa.vision.extraction import PhotoCrop, extract, open_store
-from hf_vqa.vision.fusion import FusionEncoder, Patches, fusion_encoder
+from hf_vqa.vision.fusion import FusionEncoder, Patches
 from hf_vqa.vision.spec import FUSION_BACKBONE, RESOLUTION, FeatureSpec
 
 SMALL_PHOTOS = {"train": 1400, "validation": 250, "test": 200}  # from coco/, beside all of coco-large/

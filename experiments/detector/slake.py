@@ -15,8 +15,9 @@ import torch
 from evidence import Case, figures, load_detector
 from photos import Photo, boxes_by_name, encoded
 
+from hf_vqa.hardware import default_device
 from hf_vqa.knowledge.scene_graphs import read_scene_graphs
-from hf_vqa.models.dag.probing import detect
+from hf_vqa.models.dag.running import detect
 from hf_vqa.training.detector import train_detector
 
 
@@ -41,7 +42,7 @@ def measure(data: Path, weights: Path, split: str, graphs: int | None) -> dict[s
     taught, photos = slake_photos(data, "train"), slake_photos(data, split)
     taught = random.Random(0).sample(taught, graphs or len(taught))
     (encoder, taught_patches), (_, patches) = encoded(taught), encoded(photos)
-    before = load_detector(weights).to(encoder.device)
+    before = load_detector(weights).to(default_device())
     after = train_detector(before, encoder, [photo.graph for photo in taught], taught_patches)
     things, cases = [thing for photo in taught for thing in photo.graph.objects], slake_cases(photos)
     usual = {

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from hf_vqa.models.dag.parsing import Alternative, Kind, Role, Scope, Side
+from hf_vqa.runtime.question_kinds import Alternative, Kind, Role, Scope, Side
 
 HELD_OUT = [Path(__file__).with_name(name) for name in ("validation.txt", "test.txt")]
 IGNORED = -100

@@ -9,8 +9,9 @@ from labels import HELD_OUT, Labelled, content_lines
 from reader import Reader
 from safetensors.torch import load_file
 
-from hf_vqa.models.dag.parses import Parse
-from hf_vqa.models.dag.parsing import Kind, QuestionParser, Role
+from hf_vqa.models.dag.parsing import QuestionParser
+from hf_vqa.runtime.parses import Parse
+from hf_vqa.runtime.question_kinds import Kind, Role
 
 PHOTO_QUESTIONS = {"coco": "validation", "gqa-testdev": "validation", "daquar": "train", "slake": "train"}
 

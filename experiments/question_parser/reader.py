@@ -5,8 +5,8 @@ from huggingface_hub import hf_hub_download
 from safetensors import safe_open
 from transformers import AutoTokenizer
 
-from hf_vqa.models.dag.parses import Parse, decode_parses
 from hf_vqa.models.dag.parsing import QuestionParser
+from hf_vqa.runtime.parses import Parse, decode_parses
 
 BLIP = "Salesforce/blip-vqa-base"
 
@@ -23,5 +23,5 @@ class Reader:
         for batch in (questions[at : at + 64] for at in range(0, len(questions), 64)):
             tokens = self.tokenizer(batch, padding=True, return_offsets_mapping=True, return_tensors="pt")
             outputs = parser(self.embeddings[tokens.input_ids], tokens.attention_mask)
-            parses += decode_parses(batch, tokens.offset_mapping, outputs)
+            parses += decode_parses(batch, tokens.offset_mapping.tolist(), [it.numpy() for it in outputs])
         return parses

@@ -4,31 +4,37 @@ It joins the trained parser and detector to frozen BLIP, and fits the few dozen 
 """
 
 import sys
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import torch
 from questions import asked_by_people, made_from_answers, made_from_boxes, with_choices
 from safetensors.torch import load_file
-from torch.nn import functional
+from scipy.optimize import minimize
 
 from hf_vqa.concepts.building import curated_label_space
 from hf_vqa.inference.evaluation import photos_for
 from hf_vqa.models import DagConfig, DagModel
 from hf_vqa.models.classifier.configuration import label_fields
-from hf_vqa.models.dag.answering import confidence_clues, frozen_columns, likeliest
-from hf_vqa.models.dag.contrast import exact_likelihoods, name_leaves, on_average_photo, tree_of
-from hf_vqa.models.dag.looking import premise_clues
 from hf_vqa.models.dag.new_concepts import spelt_out
-from hf_vqa.models.dag.observing import Observation, ballot_in_tree, observe
-from hf_vqa.models.dag.voting import ballot_of
+from hf_vqa.models.dag.running import observations
 from hf_vqa.models.vocabulary import word_tokenizer
+from hf_vqa.runtime.answering import confidence_clues, likeliest
+from hf_vqa.runtime.contrast import exact_likelihoods, name_leaves, on_average_photo, tree_of
+from hf_vqa.runtime.examining import PhotoQuestion, examine
+from hf_vqa.runtime.logits import log_softmax
+from hf_vqa.runtime.looking import premise_clues
+from hf_vqa.runtime.observing import Observation, ballot_in_tree
+from hf_vqa.runtime.voting import ballot_of
+from hf_vqa.runtime.weighing import EvidenceWeights
 from hf_vqa.training.building import classifier_processor
-from hf_vqa.vision.fusion import fusion_encoder
-from hf_vqa.vision.fusion_outputs import PhotoQuestion, fusion_outputs
+from hf_vqa.vision.packing import padded
 from hf_vqa.vision.spec import FUSION_BACKBONE, RESOLUTION, FeatureSpec
 
+Examples = list[tuple[dict, Observation]]
 TEACHING = {"hidden_size": 256, "word_size": 128, "dropout": 0.3, "feature_dropout": 0.4, "answer_prior": 0}
 TEACHING |= {"candidates": 2, "candidate_size": 256}
 
@@ -47,34 +53,30 @@ def assembled(parser_file: str, detector_file: str) -> DagModel:
     return model
 
 
-def observed(model: DagModel, rows: list[dict]) -> list[tuple[dict, Observation]]:
+def observed(model: DagModel, rows: list[dict]) -> Examples:
     photos = photos_for(model, rows)
-    observations = observe(model, [row | {"patches": photos.patches(photos.number(row))} for row in rows])
-    return list(zip(rows, observations, strict=True))
+    seen = observations(model, [row | {"patches": photos.patches(photos.number(row))} for row in rows])
+    return list(zip(rows, seen, strict=True))
 
 
-def fit(name: str, module: torch.nn.Module, loss: Callable[[], torch.Tensor], decay: float = 1e-4) -> None:
-    parameters = list(module.requires_grad_().parameters())
-    optimizer = torch.optim.LBFGS(parameters, max_iter=40, line_search_fn="strong_wolfe")
+def fit(model: DagModel, name: str, loss: Callable[[EvidenceWeights], float], decay: float = 1e-4) -> None:
+    """Fits one field of the evidence's weights. They are so few that differences serve as gradients."""
+    weights = model.evidence.weights()
+    shape = getattr(weights, name).shape
 
-    def step() -> torch.Tensor:
-        optimizer.zero_grad()
-        value = loss() + decay * sum(parameter.square().sum() for parameter in parameters)
-        value.backward()
-        return value
+    def tried(values: np.ndarray) -> EvidenceWeights:
+        return weights._replace(**{name: values.reshape(shape)})
 
-    before = float(optimizer.step(step).detach())
-    module.requires_grad_(False)
-    print(
-        f"{name}: loss {before:.3f} to {loss():.3f}",
-        [it.double().round(decimals=2).tolist() for it in parameters],
-        flush=True,
-    )
+    best = minimize(lambda it: loss(tried(it)) + decay * it @ it, np.zeros(shape).ravel(), method="L-BFGS-B").x
+    print(f"{name}: loss {loss(weights):.3f} to {loss(tried(best)):.3f}", best.round(2).tolist(), flush=True)
+    model.evidence.set_weights(tried(best))
 
 
-def fit_premises(
-    model: DagModel, made: Iterable[tuple[dict, Observation]], real: Iterable[tuple[dict, Observation]]
-) -> None:
+def cross_entropy(log_odds: np.ndarray, truth: np.ndarray, weight: float = 1) -> float:
+    return np.mean(weight * truth * np.logaddexp(0, -log_odds) + (1 - truth) * np.logaddexp(0, log_odds))
+
+
+def fit_premises(model: DagModel, made: Examples, real: Examples) -> None:
     """People ask about what they see, so their questions' premises hold. Absent ones are made up, a third as many."""
     examples = [(it, row["is_absent"]) for row, it in made if "is_absent" in row] + [(it, False) for _, it in real]
     clues = [
@@ -82,72 +84,71 @@ def fit_premises(
         for it, flag in examples
         if it.findings.parse.premises
     ]
-    inputs = torch.cat([of_row for of_row, _ in clues], 1)
-    absent = torch.tensor([float(flag) for of_row, flag in clues for _ in of_row.T])
-    weight = (1 - absent).sum() / absent.sum() / 3
-    inputs[1:, absent > 0] = inputs[1:, absent == 0][:, torch.randint(int((absent == 0).sum()), (int(absent.sum()),))]
-    fit(
-        "premise",
-        model.evidence.premise,
-        lambda: functional.binary_cross_entropy_with_logits(
-            model.evidence.absence(*inputs), absent, pos_weight=weight
-        ),
-    )
+    inputs = np.concatenate([of_row for of_row, _ in clues], 1)
+    absent = np.array([flag for of_row, flag in clues for _ in of_row.T])
+    inputs[1:, absent] = np.random.default_rng(0).choice(inputs[1:, ~absent], absent.sum(), axis=1)
+    fit(model, "premise", lambda it: cross_entropy(it.absence(*inputs), absent, (~absent).sum() / absent.sum() / 3))
 
 
-def fit_trust(model: DagModel, examples: Iterable[tuple[dict, Observation]]) -> None:
-    encoder, cases = fusion_encoder(model.config.feature_spec, model.device), []
+def fit_trust(model: DagModel, examples: Examples) -> None:
+    encoder, cases = model.runtime().encoder, defaultdict(list)
     for row, observation in examples:
         if (ballot := ballot_of(observation.findings)) and row["answer"] in ballot.answers:
-            tree = tree_of(observation.outputs)
-            leaves, likelihoods, votes = ballot_in_tree(encoder, ballot, tree)
+            leaves, likelihoods, votes = ballot_in_tree(encoder, ballot, tree_of(observation.outputs))
             if right := [leaves.index(leaf) for leaf in name_leaves(encoder, row["answer"]) if leaf in leaves]:
-                cases.append((ballot.vote, likelihoods.log_softmax(0), votes, right[0]))
-    print("ballots:", {vote.name: sum(case[0] is vote for case in cases) for vote in {case[0] for case in cases}})
+                cases[ballot.vote, len(leaves), right[0]].append((log_softmax(likelihoods), votes))
+    stacked, count = {key: np.array(it).swapaxes(0, 1) for key, it in cases.items()}, sum(map(len, cases.values()))
     fit(
+        model,
         "trust",
-        model.evidence.trust,
-        lambda: -sum(model.evidence.weighed(*case[:3])[case[3]] for case in cases) / len(cases),
+        lambda it: -sum(it.weighed(vote, *own)[:, right].sum() for (vote, _, right), own in stacked.items()) / count,
     )
 
 
 def fit_contrast(model: DagModel, rows: list[dict]) -> None:
     """The first of each row's choices is right."""
-    encoder, photos = fusion_encoder(model.config.feature_spec, model.device), photos_for(model, rows)
+    photos = photos_for(model, rows)
     patches = [photos.patches(photos.number(row)) for row in rows]
     model.evidence.average_photo.copy_(torch.stack([it.features for it in patches]).float().mean(0).half())
     asked = [PhotoQuestion(it, row["question"], tuple(row["choices"])) for it, row in zip(patches, rows, strict=True)]
-    exact = torch.stack(
-        [exact_likelihoods(encoder, *it) for it in zip(asked, fusion_outputs(encoder, asked), strict=True)]
-    )
-    usual = torch.stack(on_average_photo(model, encoder, asked))
-    fit("contrast", model.evidence.contrast, lambda: -model.evidence.contrasted(exact, usual)[:, 0].mean())
+    dag = model.runtime()
+    outputs, _ = examine(dag.encoder, asked)
+    exact = np.array([exact_likelihoods(dag.encoder, *it) for it in zip(asked, outputs, strict=True)])
+    usual = np.array(on_average_photo(dag, asked))
+    fit(model, "contrast", lambda it: -it.contrasted(exact, usual)[:, 0].mean())
 
 
-def priors(model: DagModel, examples: list[tuple[dict, Observation]]) -> torch.Tensor:
-    columns = classifier_processor(model, word_tokenizer([])).pad(frozen_columns([it for _, it in examples]))
-    return model.prior(*(torch.from_numpy(columns[name]) for name in ("name_leaves", "name_likelihoods")), model.table)
+def prior_inputs(examples: Examples) -> list[torch.Tensor]:
+    _, leaves, likelihoods = zip(*(observation.outputs for _, observation in examples), strict=True)
+    return [torch.from_numpy(padded(leaves, -1)), torch.from_numpy(padded(likelihoods, 0))]
 
 
-def fit_prior(model: DagModel, examples: list[tuple[dict, Observation]]) -> None:
+def fit_prior(model: DagModel, examples: Examples) -> None:
     known = [example for example in examples if example[0]["answer"] in model.slots_of]
-    slots = torch.tensor([model.slots_of[row["answer"]][0] for row, _ in known])
-    fit("prior", model.prior.numbers, lambda: functional.nll_loss(priors(model, known), slots))
+    inputs, slots = prior_inputs(known), torch.tensor([model.slots_of[row["answer"]][0] for row, _ in known])
+    numbers = model.prior.numbers.weight.requires_grad_()
+    optimizer = torch.optim.LBFGS([numbers], max_iter=40, line_search_fn="strong_wolfe")
+
+    def step() -> torch.Tensor:
+        optimizer.zero_grad()
+        loss = torch.nn.functional.nll_loss(model.prior(*inputs, model.table), slots) + 1e-4 * numbers.square().sum()
+        loss.backward()
+        return loss
+
+    optimizer.step(step)
+    print("prior:", numbers.requires_grad_(False).flatten().tolist(), flush=True)
 
 
-def fit_confidence(model: DagModel, examples: list[tuple[dict, Observation]]) -> None:
-    clues, right = [], []
-    for (row, observation), of_slots in zip(examples, priors(model, examples).exp(), strict=True):
-        scores = likeliest(model, of_slots, observation, 0.0, 1)
+def fit_confidence(model: DagModel, examples: Examples) -> None:
+    dag, clues, right = model.runtime(), [], []
+    priors = model.prior(*prior_inputs(examples), model.table).exp().numpy()
+    for (row, observation), of_slots in zip(examples, priors, strict=True):
+        scores = likeliest(dag, of_slots, observation, 1)
         clues.append(confidence_clues(row["question"], observation, scores))
-        right.append(float(scores[0][0] == row["answer"]))
-    inputs, targets = [*map(torch.stack, zip(*clues, strict=True))], torch.tensor(right)
-    fit(
-        "confidence",
-        model.evidence.confidence,
-        lambda: functional.binary_cross_entropy_with_logits(model.evidence.calibrated(*inputs), targets),
-        decay=3e-3,  # chosen on GQA's validation rows
-    )
+        right.append(scores[0][0] == row["answer"])
+    inputs, truth = [*map(np.array, zip(*clues, strict=True))], np.array(right)
+    decay = 3e-3  # chosen on GQA's validation rows
+    fit(model, "confidence", lambda it: cross_entropy(it.calibrated(*inputs), truth), decay)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -35,12 +36,12 @@ def run(options: argparse.Namespace) -> None:
     if options.plot:
         refuse_to_replace(options.plot, options.image)
 
-    from hf_vqa.models.processing import TASK, checked_question
-    from hf_vqa.pipelines import VqaPipeline
+    from hf_vqa.inference.quick_start import quick_model
+    from hf_vqa.runtime.calls import checked_question
 
     question = checked_question(options.question)
-    model, processor = open_model(options.model, options) if options.model else _suitable_starter(question, options)
-    vqa = VqaPipeline(model, processor=processor, task=TASK, device=model.device)
+    is_plain = not (options.facts or options.concepts) and os.environ["HF_VQA_DEVICE"] in ("", "cpu")
+    vqa = (is_plain and options.model and quick_model(options.model)) or _pipeline(question, options)
     settings = {name: getattr(options, name) for name in ("top_k", "threshold", "choices", "force_answer")}
     answers = vqa(options.image, question, **settings)
     print(json.dumps(answers, indent=2) if options.json else "\n".join(_lines(answers)))
@@ -48,6 +49,14 @@ def run(options: argparse.Namespace) -> None:
         from hf_vqa.report.plot import plot_answer
 
         plot_answer(options.plot, options.image, question, answers, overwrite=options.overwrite)
+
+
+def _pipeline(question: str, options: argparse.Namespace) -> Any:
+    from hf_vqa.models.processing import TASK
+    from hf_vqa.pipelines import VqaPipeline
+
+    model, processor = open_model(options.model, options) if options.model else _suitable_starter(question, options)
+    return VqaPipeline(model, processor=processor, task=TASK, device=model.device)
 
 
 def _suitable_starter(question: str, options: argparse.Namespace) -> tuple[Any, Any]:

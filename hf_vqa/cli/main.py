@@ -22,6 +22,7 @@ COMMANDS = {
     "evaluate": "score a model on a dataset",
     "predict": "answer every row of a table or dataset",
     "score": "score predictions as the official scorers do",
+    "export": "write a model as ONNX files, which answer without torch",
     "demo": "run the Gradio app, or publish it as a Space",
 }
 

@@ -1,15 +1,18 @@
 """Opening a picture file, in any format that is read."""
 
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from PIL import Image
-from pillow_heif import register_heif_opener
 
 PHOTO_ENDINGS = {".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
 
-register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+with suppress(ImportError):  # an export needs only Pillow
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 def open_picture(file: str | Path | IO[bytes]) -> Image.Image:

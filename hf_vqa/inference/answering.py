@@ -16,8 +16,9 @@ from hf_vqa.inference.batches import Order
 from hf_vqa.inference.photos import GivenPhotos, PhotoSource
 from hf_vqa.models.base import Answer, VqaModel
 from hf_vqa.models.classifier import ClassifierProcessor
-from hf_vqa.models.processing import Row, checked_choices
-from hf_vqa.models.scores import calibrated, withheld
+from hf_vqa.models.processing import Row
+from hf_vqa.runtime.calls import checked_choices
+from hf_vqa.runtime.scores import calibrated, withheld
 from hf_vqa.vision.regions import Regions
 
 CHUNK = 16_384  # rows regrouped by photo at a time

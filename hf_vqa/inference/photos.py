@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from hf_vqa.models.processing import Row
-from hf_vqa.pretrained import Recent
+from hf_vqa.recent import Recent
 from hf_vqa.vision.fusion import Patches
 from hf_vqa.vision.recent import encode_photos
 from hf_vqa.vision.regions import Regions, pooled_patches

@@ -22,7 +22,8 @@ from hf_vqa.inference.answering import CHUNK
 from hf_vqa.inference.resuming import KeptAnswers, answer_source
 from hf_vqa.inference.sources import QuestionSource
 from hf_vqa.models.base import Answer, VqaModel
-from hf_vqa.models.processing import Row, checked_choices
+from hf_vqa.models.processing import Row
+from hf_vqa.runtime.calls import checked_choices
 from hf_vqa.scoring.official_files import expected_ids
 from hf_vqa.scoring.submissions import check_ids, write_submission
 

@@ -19,7 +19,8 @@ from hf_vqa.errors import InputError, Problems
 from hf_vqa.files.columns import Columns
 from hf_vqa.files.photo_folders import photos_in
 from hf_vqa.inference.features import PHOTO_COLUMNS, located_rows
-from hf_vqa.models.processing import Row, checked_choices, checked_question
+from hf_vqa.models.processing import Row
+from hf_vqa.runtime.calls import checked_choices, checked_question
 
 logger = logging.getLogger(__name__)
 

@@ -26,11 +26,11 @@ from hf_vqa.knowledge.scene_graphs import SceneGraph
 from hf_vqa.models.migration import RENAMED
 from hf_vqa.models.processing import SHIM, TASK, Columns, Row, VqaProcessor
 from hf_vqa.pretrained import quietly
+from hf_vqa.runtime.scores import Answer
 from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.spec import FeatureSpec
 
 FORMAT_VERSION = 2
-Answer = dict[str, Any]  # "answer", "score" and the evidence; every "box" is x1, y1, x2, y2 in 0..1
 
 _CONFIG_FILES = SavedPart(("config.json", f"{SHIM}.py"), SHIM.encode())
 _WEIGHT_FILES = SavedPart(("config.json", "model.safetensors*", "model-*.safetensors"), SHIM.encode())

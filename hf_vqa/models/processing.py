@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, repeat
-from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
@@ -15,7 +14,7 @@ from hf_vqa.errors import InputError
 from hf_vqa.files.outputs import SavedPart
 from hf_vqa.hardware import default_device
 from hf_vqa.hub import check_backbone, upload
-from hf_vqa.limits import MAX_CHOICES, MAX_QUESTION_CHARACTERS
+from hf_vqa.runtime.calls import checked_question
 from hf_vqa.vision.fusion import Patches
 from hf_vqa.vision.photos import Photo
 from hf_vqa.vision.recent import encode_photos
@@ -127,25 +126,3 @@ def paired(images: Any, text: Any) -> tuple[Iterator[Any], list[str]]:
     questions = [checked_question(question) for question in items_of(questions)]
     each = repeat(next(items_of(photos)), count) if len(photos) == 1 else items_of(photos)
     return each, questions * count if len(questions) == 1 else questions
-
-
-def checked_question(question: Any, what: str = "question") -> str:
-    if not isinstance(question, str):
-        raise InputError(f"a {what} must be text, not {type(question).__name__}")
-    if len(question) > MAX_QUESTION_CHARACTERS:
-        raise InputError(f"the {what} has {len(question):,} characters, and the limit is {MAX_QUESTION_CHARACTERS:,}")
-    if not question.strip():
-        raise InputError(f"the {what} is empty")
-    return question.encode(errors="replace").decode()  # tokenizers refuse lone surrogates
-
-
-def checked_choices(choices: Any) -> list[str] | None:
-    """Numbers count as their text. No choices, or an empty list, leave the answer open."""
-    if choices is None:
-        return None
-    if isinstance(choices, str | Mapping) or not isinstance(choices, Iterable):
-        raise InputError('choices must be a list, such as ["indoors", "outdoors"]')
-    texts = [str(choice) if isinstance(choice, Real) else choice for choice in choices]
-    if len(texts) > MAX_CHOICES:
-        raise InputError(f"there are {len(texts):,} choices, and the limit is {MAX_CHOICES:,}")
-    return [checked_question(text, "choice") for text in texts] or None

@@ -11,10 +11,10 @@ from hf_vqa.concepts.label_space import YES_NO_GROUP
 from hf_vqa.errors import InputError
 from hf_vqa.files.outputs import OutputFile
 from hf_vqa.models.base import VqaModel
-from hf_vqa.models.scores import withheld
 from hf_vqa.report.charts import calibration_chart, coverage_chart, sharing_chart
 from hf_vqa.report.evidence import Mark, answer_marks, picture_uri, reduced_photo, templates
 from hf_vqa.report.findings import OUTCOMES, Findings, ScoredRow
+from hf_vqa.runtime.scores import withheld
 
 MATRIX_GROUPS = 15
 EXAMPLE_SIDE = 360

@@ -7,8 +7,6 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from hf_vqa.text.inflection import singular
-
 CACHED_ANSWERS = 2**17
 
 _MARKS = frozenset(';/[]"{}()=+\\_-><@`,?!')
@@ -80,6 +78,8 @@ def lenient_answer(text: str) -> str:
 
 
 def _lenient_phrase(phrase: str) -> str:
+    from hf_vqa.text.inflection import singular  # an export has the other forms, and lacks this module
+
     words = _WORD_BREAK.sub(" ", phrase).split()
     # An answer such as the letter "a" must not become empty.
     return " ".join([_NUMERALS.get(word) or singular(word) for word in words if word not in _ARTICLES]) or phrase

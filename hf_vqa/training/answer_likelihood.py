@@ -18,8 +18,7 @@ from hf_vqa.inference.features import located_rows
 from hf_vqa.models.processing import Columns
 from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.training.collation import EncodedRows
-from hf_vqa.vision.backbones import BlipBackbone
-from hf_vqa.vision.blip import attend, encode_patches, join_heads, split_heads
+from hf_vqa.vision.blip_networks import ImageEncoder, attend, join_heads, split_heads
 from hf_vqa.vision.photos import photo_pixels
 
 IGNORED = -100  # pads token ids, and is the label that transformers leaves out
@@ -83,17 +82,17 @@ class AnswerLikelihood(nn.Module):
     """BLIP for VQA (Li et al. 2022) with gradients. It scores a name as the frozen encoder and decoder later will.
 
     Example:
-        losses = AnswerLikelihood(network, spec.preprocessing(), 288)(pixels, photo_index, questions, answers)
+        losses = AnswerLikelihood(network, spec.preprocessing())(pixels, photo_index, questions, answers)
     """
 
-    def __init__(self, network: Any, preprocessing: dict[str, Any], side: int) -> None:
+    def __init__(self, network: Any, preprocessing: dict[str, Any]) -> None:
         super().__init__()
         self.network = network
-        self.backbone = BlipBackbone(network.vision_model, preprocessing, side)
+        self.image_encoder = ImageEncoder(network.vision_model, preprocessing)
 
     def forward(self, pixels: Tensor, photo_index: Tensor, questions: Tensor, answers: Tensor) -> Tensor:
         """(photos, side, side, 3) bytes and (questions, tokens) ids to (questions,) negative log-likelihoods."""
-        patches = encode_patches(self.backbone.network, self.backbone.normalised(pixels.permute(0, 3, 1, 2) / 255))
+        patches = self.image_encoder(pixels)
         mask = questions != IGNORED
         fused = self.network.text_encoder(questions.clamp(min=0), mask, encoder_hidden_states=patches[photo_index])
         written = answers.clamp(min=0)
@@ -110,6 +109,6 @@ class AnswerLikelihood(nn.Module):
             queries, keys, values = (split_heads(part(states), heads) for part in (own.query, own.key, own.value))
             read = join_heads(functional.scaled_dot_product_attention(queries, keys, values, is_causal=True))
             states = layer.attention.output(read, states)
-            read = attend((cross.query(states), cross.key(fused), cross.value(fused)), heads, mask)
+            read = attend((cross.query(states), cross.key(fused), cross.value(fused)), heads, mask[:, None, None])
             states = layer.feed_forward_chunk(layer.crossattention.output(read, states))
         return decoder.cls(states)

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from hf_vqa.inference.answering import over_batches
-from hf_vqa.models.dag.observing import observe
+from hf_vqa.models.dag.running import observations
 from hf_vqa.models.processing import Row
 from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.training.data import TrainingData, TrainingSet
@@ -18,7 +18,7 @@ from hf_vqa.training.detector import train_detector
 from hf_vqa.training.gate import fit_gate, general_questions
 from hf_vqa.training.memorising import fitted_memory
 from hf_vqa.training.plan import TrainingPlan
-from hf_vqa.vision.fusion import fusion_encoder
+from hf_vqa.vision.blip import fusion_encoder
 
 logger = logging.getLogger(__name__)
 SAMPLED_ROWS = 4096
@@ -35,7 +35,10 @@ class CorrectionSetup:
     def __init__(self, model: Any, data: TrainingData, plan: TrainingPlan) -> None:
         self.model, self.correction, self.data, self.seed = model, model.networks[-1], data, plan.recipe.seed
         self.encoder = fusion_encoder(plan.spec, model.device)
-        self.general = self.encoder.mean_embeddings(general_questions())
+        self.general = self._embedded(general_questions())
+
+    def _embedded(self, questions: Sequence[str]) -> torch.Tensor:
+        return torch.from_numpy(self.encoder.mean_embeddings(questions)).to(self.model.device)
 
     @torch.no_grad()
     def before_encoding(self, rows: Callable[[], Iterator[Row]]) -> None:
@@ -43,7 +46,7 @@ class CorrectionSetup:
         uses = Counter(canonical_answer(row["answer"]) for row in rows())
         self.correction.slot_uses.copy_(torch.tensor([uses[concept] for _, concept in self.model.slots]))
         self.stride = -(-uses.total() // SAMPLED_ROWS)
-        self.sample = self.encoder.mean_embeddings([row["question"] for row in islice(rows(), 0, None, self.stride)])
+        self.sample = self._embedded([row["question"] for row in islice(rows(), 0, None, self.stride)])
         # A few general questions give a table of one question a mean and a spread to be set against.
         self.correction.grounding.word_centring.fit(
             torch.cat([self.sample, self.general[: 8 + len(self.sample) // 8]])
@@ -71,7 +74,10 @@ class CorrectionSetup:
     def share_frozen_work(self, rows: Iterable[Row]) -> None:
         """Each process works out a share of BLIP's results, and all then find every one in the cache."""
         done = over_batches(
-            lambda _, __, batch: [None for _ in observe(self.model, batch)], rows, self.data.photos, self.model.device
+            lambda _, __, batch: [None for _ in observations(self.model, batch)],
+            rows,
+            self.data.photos,
+            self.model.device,
         )
         deque(done, maxlen=0)
 

@@ -53,7 +53,7 @@ def train_detector(
     with TemporaryDirectory(prefix=".probes-", dir=cache_folder()) as folder:
         taught = ProbedExamples(encoder, labelled[held:], Path(folder, "taught"))
         held_back = ProbedExamples(encoder, labelled[:held], Path(folder, "held-back"))
-        return fit_detector(deepcopy(start).to(encoder.device), taught, held_back, steps=steps, seed=seed)
+        return fit_detector(deepcopy(start), taught, held_back, steps=steps, seed=seed)
 
 
 def fit_detector(

@@ -13,7 +13,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from hf_vqa.knowledge.scene_graphs import Box, SceneGraph
-from hf_vqa.models.dag.probing import Probes, probe
+from hf_vqa.runtime.probing import Probes, probe
 from hf_vqa.text.inflection import plural
 from hf_vqa.vision.fusion import FusionEncoder, Patches
 
@@ -81,13 +81,13 @@ class ProbedExamples:
         self.photo_of = [at for at, photo in enumerate(photos) for _ in photo.examples]
         folder.mkdir(parents=True, exist_ok=True)
         self.files = [folder / name for name in Probes._fields]
-        self.shapes: list[torch.Size] = []
+        self.shapes: list[tuple[int, ...]] = []
         with self.files[0].open("wb") as attention, self.files[1].open("wb") as readings:
             for patches, examples in tqdm(photos, desc="Probing photos", unit="photo", disable=None):
-                probes = probe(encoder, [patches] * len(examples), [example.phrase for example in examples])
+                probes = probe(encoder, patches, [example.phrase for example in examples])
                 self.shapes = [part.shape[1:] for part in probes]
                 for file, part in zip((attention, readings), probes, strict=True):
-                    file.write(part.half().cpu().numpy().tobytes())
+                    file.write(part.astype(np.float16).tobytes())
 
     def readings(self, rows: Sequence[int], device: torch.device) -> Tensor:
         return self._read(1, rows).to(device)

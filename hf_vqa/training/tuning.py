@@ -133,7 +133,7 @@ class Tuner:
         )
         self.learnt = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self.likelihood, self.optimizer = accelerator.prepare(
-            AnswerLikelihood(network, spec.preprocessing(), self.side).eval(),
+            AnswerLikelihood(network, spec.preprocessing()).eval(),
             torch.optim.AdamW(self.learnt, options.learning_rate),
         )
 

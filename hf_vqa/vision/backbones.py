@@ -12,7 +12,8 @@ from transformers.utils import cached_file
 from hf_vqa.errors import InputError
 from hf_vqa.hardware import fast_dtype
 from hf_vqa.pretrained import load_network, loaded_once, loading
-from hf_vqa.vision.blip import encode_patches, load_blip
+from hf_vqa.vision.blip import fusion_encoder
+from hf_vqa.vision.fusion import FusionEncoder
 from hf_vqa.vision.spec import PIXELS, FeatureSpec
 from hf_vqa.vision.windows import WINDOW_BOXES, patch_coverage, tiles
 
@@ -124,13 +125,13 @@ class SiglipBackbone(HubBackbone):
         return pooled + head.mlp(head.layernorm(pooled))
 
 
-class BlipBackbone(HubBackbone):
+class BlipBackbone(Backbone):
     """BLIP's image encoder. The regions are its class token and its patches, as the fusion encoder reads them."""
 
-    def __init__(self, network: PreTrainedModel, preprocessing: dict, side: int) -> None:
-        super().__init__(network, preprocessing)
-        self.side = side
-        self.boxes = torch.tensor([*tiles(1), *tiles(side // network.config.patch_size)])
+    def __init__(self, encoder: FusionEncoder) -> None:
+        super().__init__()
+        self.network, self.side = encoder.networks.image_encoder, encoder.settings.side
+        self.boxes = torch.tensor([*tiles(1), *tiles(self.side // encoder.settings.patch_side)])
 
     @staticmethod
     def batch_size(device: torch.device) -> int:
@@ -140,7 +141,7 @@ class BlipBackbone(HubBackbone):
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
         if boxes.shape[1] != len(self.boxes):
             raise InputError("BLIP reads whole photos, so questions about a given box need --recipe light")
-        return encode_patches(self.network, self.normalised(pixels.permute(0, 3, 1, 2) / 255)).half()
+        return torch.as_tensor(self.network(pixels)[0]).half()
 
 
 def _fetch_tokenizer(source: dict[str, str]) -> None:
@@ -159,11 +160,10 @@ def _fetch_tokenizer(source: dict[str, str]) -> None:
 def load_backbone(spec: FeatureSpec, device: torch.device) -> Backbone:
     if spec.backbone == PIXELS:
         return PixelBackbone()
+    if spec.resolution:
+        return BlipBackbone(fusion_encoder(spec, device))
     source = spec.pinned_source()
     with loading(spec.backbone):
-        if spec.resolution:
-            encoder = load_blip(spec, device).network.vision_model
-            return BlipBackbone(encoder, _preprocessing(spec), spec.resolution).to(device)
         config = AutoConfig.from_pretrained(**source)
         if config.model_type.startswith("siglip2"):  # SigLIP2 at a fixed size has the type "siglip"
             raise InputError(f"{spec.backbone}: is a NaFlex model, whose grid differs between photos. {_WHAT_WORKS}")

@@ -1,51 +1,65 @@
-"""BLIP for VQA (Li et al. 2022), frozen: loading it, and running its layers without the work that we do not need."""
+"""Loading frozen BLIP: in torch for a GPU, and as 8-bit ONNX files for a CPU, where those are twice as quick."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+import json
+import logging
+from functools import partial
+from pathlib import Path
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
-from transformers import AutoTokenizer, BlipForQuestionAnswering
+from transformers import AutoConfig, AutoTokenizer
 
+from hf_vqa.files.cache import UnwritableCacheError
 from hf_vqa.hardware import fast_dtype
 from hf_vqa.pretrained import load_network, loaded_once, loading
+from hf_vqa.vision.blip_networks import Decoder, Fusion, ImageEncoder, PhotoMemory, WordMemory
+from hf_vqa.vision.compiled import ONNX, TORCH, asked_runtime, blip_folder, made_once
+from hf_vqa.vision.eager import EagerNetwork
+from hf_vqa.vision.fusion import LANES, SETTINGS, TOKENIZER, WORD_EMBEDDINGS, BlipNetworks, BlipSettings, FusionEncoder
+from hf_vqa.vision.onnx_writing import Varying, write_onnx
+from hf_vqa.vision.quantising import BLOCK, PhotoInt8Linear, TextInt8Linear, quantise, smooth
 from hf_vqa.vision.spec import FeatureSpec
 
-
-class Blip(NamedTuple):
-    """The pretrained network, with its tokenizer."""
-
-    network: BlipForQuestionAnswering
-    tokenizer: Any
-
-
-class PackedLinear(nn.Module):
-    """A frozen linear layer in oneDNN's own layout. torch lays bfloat16 weights out anew for every call on a CPU.
-
-    Example:
-        outputs = PackedLinear(nn.Linear(768, 768).bfloat16())(states)
-    """
-
-    def __init__(self, layer: nn.Linear) -> None:
-        super().__init__()
-        self.packed, self.bias = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 64), layer.bias
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(inputs, self.packed, self.bias, "none", [], "")
+logger = logging.getLogger(__name__)
 
 
 @loaded_once(2)
-def load_blip(spec: FeatureSpec, device: torch.device) -> Blip:
-    """One copy serves the image encoder, the fusion encoder and the decoder."""
-    source = spec.pinned_source()
-    with loading(spec.backbone):
-        network = load_network(BlipForQuestionAnswering, fast_dtype(device), **source)
-    if device.type == "cpu" and network.dtype == torch.bfloat16:
-        for name, module in list(network.named_modules()):
-            if isinstance(module, nn.Linear):
-                network.set_submodule(name, PackedLinear(module))
-    return Blip(network.requires_grad_(False).to(device), load_tokenizer(spec))
+def fusion_encoder(spec: FeatureSpec, device: torch.device) -> FusionEncoder:
+    """The one that this process shares."""
+    if device.type == "cpu" and asked_runtime() != TORCH:
+        try:
+            if asked_runtime() == ONNX or _gains_from_8_bits(spec):
+                return FusionEncoder.from_onnx(compiled_blip(spec))
+        except UnwritableCacheError as error:
+            logger.warning("%s Until then, answers take twice as long.", error)
+    network = _load(spec, dtype := fast_dtype(device)).to(device)
+    networks = (
+        EagerNetwork(module.to(device), device, dtype, stays_on_device=name not in ("fusion", "decoder"))
+        for name, module in _modules(network, spec).items()
+    )
+    return FusionEncoder(BlipNetworks(*networks), *_description(network, spec, str(dtype)))
+
+
+def compiled_blip(spec: FeatureSpec) -> Path:
+    """The folder for `FusionEncoder.from_onnx`."""
+    spec.pinned_source()  # a folder's weights must still be the recorded ones
+    return made_once(blip_folder(spec), partial(_write_blip, spec))
+
+
+def _write_blip(spec: FeatureSpec, folder: Path) -> None:
+    network = _load(spec, torch.float32)
+    logger.warning("Preparing BLIP for the processor. This is done once, and takes about half a minute.")
+    settings, tokenizer, word_embeddings = _description(network, spec, ONNX)
+    (folder / SETTINGS).write_text(json.dumps(settings._asdict()), encoding="utf-8")
+    tokenizer.save(str(folder / TOKENIZER))
+    np.save(folder / WORD_EMBEDDINGS, word_embeddings)
+    modules = _modules(network, spec)
+    smooth(modules["image_encoder"], settings.side)
+    for (name, module), example in zip(modules.items(), _examples(modules, settings, network.config), strict=True):
+        kind = PhotoInt8Linear if name in ("image_encoder", "photo_memory") else TextInt8Linear
+        write_onnx(quantise(module, kind), example, folder / f"{name}.onnx")
 
 
 @loaded_once(2)
@@ -54,30 +68,61 @@ def load_tokenizer(spec: FeatureSpec) -> Any:
         return AutoTokenizer.from_pretrained(**spec.pinned_source(), split_special_tokens=True)
 
 
-def split_heads(states: Tensor, heads: int) -> Tensor:
-    """(..., tokens, hidden) to (..., heads, tokens, hidden / heads)."""
-    return states.unflatten(-1, (heads, -1)).transpose(-2, -3)
+def _gains_from_8_bits(spec: FeatureSpec) -> bool:
+    """Whether its layers are wide enough to be quantised."""
+    with loading(spec.backbone):
+        return AutoConfig.from_pretrained(**spec.pinned_source()).text_config.hidden_size % BLOCK == 0
 
 
-def join_heads(states: Tensor) -> Tensor:
-    return states.transpose(-2, -3).flatten(-2)
+def _load(spec: FeatureSpec, dtype: torch.dtype) -> Any:
+    from transformers import BlipForQuestionAnswering
+
+    with loading(spec.backbone):
+        return load_network(BlipForQuestionAnswering, dtype, **spec.pinned_source()).requires_grad_(False)
 
 
-def attend(parts: Iterable[Tensor], heads: int, mask: Tensor | None = None) -> Tensor:
-    """Multi-head attention, from (rows, tokens, hidden) queries, keys and values. `mask` is False for padding."""
-    queries, keys, values = (split_heads(part, heads) for part in parts)
-    visible = None if mask is None else mask[:, None, None]
-    return join_heads(functional.scaled_dot_product_attention(queries, keys, values, visible))
+def _modules(network: Any, spec: FeatureSpec) -> dict[str, nn.Module]:
+    modules = (
+        ImageEncoder(network.vision_model, spec.preprocessing()),
+        PhotoMemory(network.text_encoder),
+        Fusion(network.text_encoder),
+        WordMemory(network.text_decoder.bert),
+        Decoder(network.text_decoder),
+    )
+    return {name: module.eval() for name, module in zip(BlipNetworks._fields, modules, strict=True)}
 
 
-def encode_patches(encoder: nn.Module, pixels: Tensor) -> Tensor:
-    """(photos, 3, side, side) to (photos, 1 + patches, hidden): transformers' layers, with fused attention."""
-    vision: Any = encoder
-    states = vision.embeddings(pixels, interpolate_pos_encoding=True)
-    for layer in vision.encoder.layers:
-        attention = layer.self_attn
-        states = states + attention.projection(
-            attend(attention.qkv(layer.layer_norm1(states)).chunk(3, -1), attention.num_heads)
-        )
-        states = states + layer.mlp(layer.layer_norm2(states))
-    return vision.post_layernorm(states)
+def _description(network: Any, spec: FeatureSpec, runtime: str) -> tuple[BlipSettings, Any, np.ndarray]:
+    """The arguments of `FusionEncoder` after its networks."""
+    text, tokenizer = network.config.text_config, load_tokenizer(spec)
+    sides = spec.resolution or 0, network.config.vision_config.patch_size
+    tokens = text.bos_token_id, text.sep_token_id, tokenizer.unk_token_id
+    return (
+        BlipSettings(*sides, text.max_position_embeddings, *tokens, runtime),
+        tokenizer.backend_tokenizer,
+        network.text_encoder.embeddings.word_embeddings.weight.half().cpu().numpy(),
+    )
+
+
+def _examples(modules: dict[str, nn.Module], settings: BlipSettings, config: Any) -> list[list[Tensor | Varying]]:
+    """Inputs for each module. Sizes that may differ are unequal here, so that the export ties none together."""
+
+    def numbers(*shape: int, axes: tuple[int, ...] = (0,)) -> Varying:
+        return Varying(torch.zeros(shape), axes)
+
+    def indices(*shape: int) -> Varying:
+        return Varying(torch.zeros(shape, dtype=torch.long), tuple(range(len(shape))))
+
+    hidden, tokens, texts = config.text_config.hidden_size, 7, 2
+    patches = torch.zeros(settings.patches, config.vision_config.hidden_size)
+    memory = [Varying(part.contiguous(), (2 - at % 2,)) for at, part in enumerate(modules["photo_memory"](patches))]
+    packing = indices(tokens), indices(texts, LANES), indices(tokens), numbers(texts, 1, LANES, LANES, axes=(0, 2, 3))
+    averages = numbers(texts, tokens, axes=(0, 1)), numbers(3, tokens, axes=(0, 1))
+    words = indices(texts, 2 * LANES), numbers(texts, 1, LANES, 2 * LANES, axes=(0, 2, 3))
+    return [
+        [torch.zeros(1, settings.side, settings.side, 3, dtype=torch.uint8)],
+        [Varying(patches)],  # a model's average photo may be of another size
+        [numbers(tokens, hidden), *packing, *averages, *memory],
+        [numbers(tokens, hidden)],
+        [indices(tokens), *packing, *words, indices(3), *(numbers(5, hidden) for _ in memory)],
+    ]

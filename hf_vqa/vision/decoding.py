@@ -5,16 +5,15 @@ likely, and its leaves are kept: finished names, and the beginnings of unlikely 
 one leaf, which gives its likelihood or bounds it from above.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn import functional
 
-from hf_vqa.vision.fusion import Fused, FusionEncoder
+from hf_vqa.vision.fusion import LANES, Fused, FusionEncoder
+from hf_vqa.vision.packing import HIDDEN, Packing, in_pairs
 
 # These bound the work, and not the choice: a name past them still has its upper bound.
 WORTH_FINISHING = 0.03  # the probability above which a beginning is followed
@@ -28,17 +27,9 @@ Tokens = tuple[int, ...]
 class Decoded(NamedTuple):
     """What the decoder makes of one question."""
 
-    first_state: Tensor  # (hidden,) from which it would choose its first token
+    first_state: np.ndarray  # (hidden,) from which it would choose its first token
     leaves: np.ndarray  # (leaves,) each one's number from `prefix_numbers`
     likelihoods: np.ndarray  # (leaves,) log-probabilities
-
-
-class _Node(NamedTuple):
-    question: int
-    parent: int  # its place among the nodes one token shorter
-    tokens: Tokens
-    number: int
-    likelihood: float
 
 
 def prefix_numbers(tokens: Sequence[int]) -> list[int]:
@@ -55,86 +46,78 @@ def name_tokens(encoder: FusionEncoder, names: Sequence[str]) -> list[Tokens]:
     return [tuple(ids[1:]) for ids in encoder.tokenize(names)]
 
 
-@torch.no_grad()
-def decode(encoder: FusionEncoder, fused: Fused, wanted: Sequence[Sequence[Tokens]]) -> list[Decoded]:
+class _Tree:
+    """One question's search. The beginnings of wanted names are known at once, so they all take a single pass."""
+
+    def __init__(self, wanted: Sequence[Tokens], closing_token: int) -> None:
+        self.closing_token = closing_token
+        self.forced: dict[Tokens, set[int]] = {(): set()}
+        for name in wanted:
+            for depth, token in enumerate(name):
+                self.forced.setdefault(name[:depth], set()).add(token)
+        self.unread = sorted(self.forced)  # a parent comes before its children
+        self.reached: dict[Tokens, tuple[int, float]] = {(): (0, 0.0)}  # each one's number and log-likelihood
+        self.likely: dict[int, float] = {}
+        self.exact: dict[int, float] = {}
+
+    def grow(self, beginning: Tokens, log_probabilities: np.ndarray, likeliest: np.ndarray) -> None:
+        (number, likelihood), depth, forced = self.reached[beginning], len(beginning), self.forced.get(beginning, ())
+        tokens = list(dict.fromkeys([*likeliest[: LEAVES // (1 + 5 * depth) + 1].tolist(), *sorted(forced)]))
+        for token, step in zip(tokens, log_probabilities[tokens].tolist(), strict=True):
+            child, total = _extended(number, token), likelihood + step
+            if token != self.closing_token and (token in forced or (total > _LOG_WORTH and depth < DEEPEST)):
+                self.reached[*beginning, token] = child, total
+                if token not in forced:
+                    self.unread.append((*beginning, token))
+            else:
+                (self.exact if token in forced else self.likely)[child] = total
+
+    def leaves(self) -> tuple[np.ndarray, np.ndarray]:
+        kept = self.exact | dict(sorted(self.likely.items(), key=lambda leaf: -leaf[1])[:LEAVES])
+        return np.fromiter(kept, np.int64), np.fromiter(kept.values(), np.float32)
+
+
+_LOG_WORTH = math.log(WORTH_FINISHING)
+
+
+def decode(encoder: FusionEncoder, fused: Sequence[Fused], wanted: Sequence[Sequence[Tokens]]) -> list[Decoded]:
     """Explores each question's tree. Its `wanted` names are followed to their ends, however unlikely."""
-    decoder, end = _Decoder(encoder, fused), encoder.config.sep_token_id
-    nodes = [_Node(question, 0, (), 0, 0.0) for question in range(len(wanted))]
-    likely: list[dict[int, float]] = [{} for _ in wanted]
-    exact: list[dict[int, float]] = [{} for _ in wanted]
-    first_states = None
-    while nodes:
-        states, log_probabilities = decoder.step(nodes)
-        first_states = states.cpu() if first_states is None else first_states
-        depth = len(nodes[0].tokens)
-        best = log_probabilities.topk(min(LEAVES // (1 + 5 * depth) + 1, log_probabilities.shape[1]))
-        children = []
-        for at, (node, tokens, values) in enumerate(
-            zip(nodes, best.indices.tolist(), best.values.tolist(), strict=True)
-        ):
-            forced = sorted({name[depth] for name in wanted[node.question] if name[:depth] == node.tokens})
-            steps = dict(zip(tokens, values, strict=True))
-            if forced:
-                steps |= zip(forced, log_probabilities[at, forced].tolist(), strict=True)
-            for token, step in steps.items():
-                number, likelihood = _extended(node.number, token), node.likelihood + step
-                if token != end and (token in forced or (likelihood > _LOG_WORTH and depth < DEEPEST)):
-                    children.append(_Node(node.question, at, (*node.tokens, token), number, likelihood))
-                else:
-                    (exact if token in forced else likely)[node.question][number] = likelihood
-        nodes = children
-    assert first_states is not None
-    results = []
-    for state, found, given in zip(first_states, likely, exact, strict=True):
-        kept = given | dict(sorted(found.items(), key=lambda leaf: -leaf[1])[:LEAVES])
-        results.append(Decoded(state, np.fromiter(kept, np.int64), np.fromiter(kept.values(), np.float32)))
-    return results
+    words = Packing.of([len(question.states) for question in fused], LANES)
+    memory = encoder.networks.word_memory(in_pairs(np.concatenate([question.states for question in fused])))
+    trees, first_states = [_Tree(names, encoder.settings.closing_token) for names in wanted], {}
+    while going := [at for at, tree in enumerate(trees) if tree.unread]:
+        asked = [(at, beginning) for at in going for beginning in trees[at].unread]
+        of_going = words._replace(rows=words.rows[going], mask=words.mask[going])
+        results = _next_tokens(encoder, [trees[at].unread for at in going], of_going, memory)
+        for at in going:
+            trees[at].unread = []
+        for (at, beginning), state, log_probabilities, likeliest in zip(asked, *results, strict=False):
+            first_states.setdefault(at, state)
+            trees[at].grow(beginning, log_probabilities, likeliest)
+    return [Decoded(first_states[at], *tree.leaves()) for at, tree in enumerate(trees)]
 
 
-_LOG_WORTH = float(np.log(WORTH_FINISHING))
-
-
-class _Decoder:
-    """Advances all the nodes of one depth by a token, keeping their ancestors' keys and values."""
-
-    def __init__(self, encoder: FusionEncoder, fused: Fused) -> None:
-        self.network: Any = encoder.network.text_decoder
-        self.config, self.mask, self.layers = encoder.config, fused.mask, self.network.bert.encoder.layer
-        attentions = [layer.crossattention.self for layer in self.layers]
-        words, self.word_at = fused.states[fused.mask], (fused.mask.flatten().cumsum(0) - 1).view_as(fused.mask)
-        self.words = [(attention.key(words), attention.value(words)) for attention in attentions]  # with no padding
-        self.ancestors: list[tuple[Tensor, Tensor]] = []
-
-    def step(self, nodes: Sequence[_Node]) -> tuple[Tensor, Tensor]:
-        """The (nodes, hidden) states, and the next token's (nodes, vocabulary) log-probabilities."""
-        heads, opening = self.config.num_attention_heads, (self.config.bos_token_id,)
-        rows = [(node.question, node.parent, (node.tokens or opening)[-1], len(node.tokens)) for node in nodes]
-        questions, parents, ids, positions = torch.tensor(rows, device=self.mask.device).T
-        states, mask = self.network.bert.embeddings(ids[:, None], positions[:, None]), self.mask[questions]
-        word_at = self.word_at[questions]
-        lineage = []
-        for depth, layer in enumerate(self.layers):
-            own = layer.attention.self
-            keys, values = own.key(states), own.value(states)
-            if self.ancestors:
-                keys, values = (
-                    torch.cat([earlier.index_select(0, parents), new], 1)
-                    for earlier, new in zip(self.ancestors[depth], (keys, values), strict=True)
-                )
-            lineage.append((keys, values))
-            read = (
-                _attend_once(own.query(states), keys, values, heads) if self.ancestors else values
-            )  # one key takes all
-            states = layer.attention.output(read, states)
-            keys, values = (functional.embedding(word_at, part) for part in self.words[depth])
-            read = _attend_once(layer.crossattention.self.query(states), keys, values, heads, mask)
-            states = layer.feed_forward_chunk(layer.crossattention.output(read, states))
-        self.ancestors = lineage
-        return states[:, 0], self.network.cls(states[:, 0]).float().log_softmax(-1)
-
-
-def _attend_once(query: Tensor, keys: Tensor, values: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
-    """Attention of (nodes, 1, hidden) over (nodes, keys, hidden). A fused kernel's set-up costs more than this."""
-    scores = (keys * query).unflatten(2, (heads, -1)).sum(3, dtype=torch.float32) * (keys.shape[2] // heads) ** -0.5
-    weights = (scores if mask is None else scores.masked_fill(~mask[..., None], -torch.inf)).softmax(1)
-    return (values.unflatten(2, (heads, -1)) * weights[..., None].to(values.dtype)).sum(1).flatten(1)[:, None]
+def _next_tokens(
+    encoder: FusionEncoder, beginnings: Sequence[Sequence[Tokens]], words: Packing, memory: Sequence[Any]
+) -> Sequence[np.ndarray]:
+    """One pass of the decoder. Ancestors are read again, which costs little beside fetching the weights."""
+    nodes = [sorted({it[:depth] for it in own for depth in range(len(it) + 1)}) for own in beginnings]
+    packing = Packing.of([len(own) for own in nodes], LANES)
+    length = packing.rows.shape[1]
+    lineage, asked = np.full((len(nodes), 1, length, length), HIDDEN, np.float32), []
+    for own, wanted, rows, bias in zip(nodes, beginnings, packing.rows, lineage, strict=True):
+        place_of = {node: place for place, node in enumerate(own)}
+        for node, place in place_of.items():
+            bias[0, place, [place_of[node[:depth]] for depth in range(len(node) + 1)]] = 0
+        asked += [rows[place_of[node]] for node in wanted]
+    return encoder.networks.decoder(
+        in_pairs([node[-1] if node else encoder.settings.opening_token for own in nodes for node in own]),
+        in_pairs([len(node) for own in nodes for node in own]),
+        packing.rows,
+        in_pairs(packing.places),
+        lineage,
+        words.rows,
+        words.bias(length),
+        in_pairs(asked),
+        *memory,
+    )

@@ -9,7 +9,7 @@ from PIL import Image
 from hf_vqa.errors import InputError
 from hf_vqa.files.digests import file_stamp
 from hf_vqa.files.hashing import file_digest
-from hf_vqa.pretrained import Recent
+from hf_vqa.recent import Recent
 from hf_vqa.vision.encoding import Encoded, encode
 from hf_vqa.vision.photos import Photo, load_photo
 from hf_vqa.vision.spec import FeatureSpec

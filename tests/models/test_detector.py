@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -12,13 +13,15 @@ from hf_vqa.files.cache import cache_folder
 from hf_vqa.knowledge.scene_graphs import SceneGraph, SceneObject
 from hf_vqa.models.dag.boxes import SAME_THING, merge_duplicates
 from hf_vqa.models.dag.detection import CANDIDATES, Detector
-from hf_vqa.models.dag.probing import detect
+from hf_vqa.models.dag.running import detect
+from hf_vqa.runtime.logits import logit
 from hf_vqa.scoring.boxes import box_iou
 from hf_vqa.text.inflection import singular
 from hf_vqa.training.detector import train_detector
 from hf_vqa.training.detector_examples import Example, graph_examples
 from hf_vqa.training.detector_losses import presence_loss
-from hf_vqa.vision.fusion import Patches, fusion_encoder
+from hf_vqa.vision.blip import fusion_encoder
+from hf_vqa.vision.fusion import Patches
 from hf_vqa.vision.spec import FeatureSpec
 
 BOX = (0.1, 0.2, 0.5, 0.6)
@@ -73,16 +76,16 @@ def test_any_phrase_on_any_grid_gets_boxes_and_counts_that_agree(detector, encod
     for found in detect(detector.to(dtype), encoder, [noise(0, side)] * len(phrases), phrases):
         assert 1 <= len(found.boxes) == len(found.scores) == len(found.count_logits) - 1 <= CANDIDATES
         assert found.boxes.min() >= 0 and found.boxes.max() <= 1 and (found.boxes[:, :2] < found.boxes[:, 2:]).all()
-        assert (found.scores.diff() <= 0).all()
-        assert found.count_logits.exp().sum().item() == pytest.approx(1, abs=1e-4)
-        assert found.count_logits[0].exp().logit().item() == pytest.approx(-found.presence, abs=1e-3)
+        assert (np.diff(found.scores) <= 0).all()
+        assert np.exp(found.count_logits).sum() == pytest.approx(1, abs=1e-4)
+        assert logit(np.exp(found.count_logits[0]), 1e-9) == pytest.approx(-found.presence, abs=1e-3)
 
 
 def test_a_box_over_the_whole_photo_is_found_once(encoder):
     detector = Detector(16, 4, width=12).eval()
     detector.locator.head.bias.data[3:] = 9
     [found] = detect(detector, encoder, [noise(0)], ["sky"])
-    assert len(found.boxes) < CANDIDATES and found.count_logits.exp().sum().item() == pytest.approx(1, abs=1e-4)
+    assert len(found.boxes) < CANDIDATES and np.exp(found.count_logits).sum() == pytest.approx(1, abs=1e-4)
 
 
 def test_results_do_not_depend_on_the_batch(detector, encoder):
@@ -118,7 +121,7 @@ def test_it_learns_where_a_thing_is_and_when_it_is_absent(detector, encoder):
 
     def right(model):
         found = list(zip(graphs[24:], detect(model, encoder, photos[24:], ["cup"] * 12), strict=True))
-        overlaps = [box_iou(it.boxes[0], torch.tensor(true.objects[0].box)) for true, it in found if true.objects]
+        overlaps = [box_iou(it.boxes[0], np.array(true.objects[0].box)) for true, it in found if true.objects]
         return sum(overlap >= 0.5 for overlap in overlaps), sum(
             (it.presence > 0) == bool(true.objects) for true, it in found
         )

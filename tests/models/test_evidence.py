@@ -1,20 +1,20 @@
 """From detections to votes, boxes and declines: first with made-up detections, then with the starter."""
 
+import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from skimage import data
 
 import hf_vqa
-from hf_vqa.models.dag.explaining import _boxes, reason_to_decline
-from hf_vqa.models.dag.looking import QuestionFindings
-from hf_vqa.models.dag.observing import wordings
-from hf_vqa.models.dag.parses import Parse, Phrase
-from hf_vqa.models.dag.parsing import Kind, Scope, Side
-from hf_vqa.models.dag.probing import Detection
-from hf_vqa.models.dag.voting import ballot_of
+from hf_vqa.runtime.explaining import _boxes, reason_to_decline
+from hf_vqa.runtime.looking import QuestionFindings
+from hf_vqa.runtime.observing import wordings
+from hf_vqa.runtime.parses import Parse, Phrase
+from hf_vqa.runtime.probing import Detection
+from hf_vqa.runtime.question_kinds import Kind, Scope, Side
+from hf_vqa.runtime.voting import ballot_of
 from tests import tiny
 
 
@@ -23,8 +23,8 @@ def phrase(text, question=""):
 
 
 def seen(presence, *lefts):
-    boxes = torch.tensor([[left, 0, left + 0.1, 1] for left in lefts or [0]])
-    return Detection(presence, boxes, torch.linspace(0.9, 0.5, len(boxes)), torch.zeros(len(boxes) + 1))
+    boxes = np.array([[left, 0, left + 0.1, 1] for left in lefts or [0]])
+    return Detection(presence, boxes, np.linspace(0.9, 0.5, len(boxes)), np.zeros(len(boxes) + 1))
 
 
 def favourite(parse, **detections):

@@ -2,8 +2,9 @@ import pytest
 import torch
 from torch.nn.functional import one_hot
 
-from hf_vqa.models.dag.parses import decode_parses
-from hf_vqa.models.dag.parsing import Alternative, Kind, ParserOutput, QuestionParser, Role, Scope, Side
+from hf_vqa.models.dag.parsing import ParserOutput, QuestionParser
+from hf_vqa.runtime.parses import decode_parses
+from hf_vqa.runtime.question_kinds import Alternative, Kind, Role, Scope, Side
 
 ROLES = dict(zip(".SRPTM", Role, strict=True))
 ALTERNATIVES = dict(zip(".FL", Alternative, strict=True))
@@ -30,7 +31,7 @@ def decoded(pieces, kind, roles, alternatives=None, scope=0, side=0, needs_all=0
         ([ALTERNATIVES[tag] for tag in f"F{alternatives or '.' * len(roles)}F"], len(Alternative)),
     )
     outputs = ParserOutput(*(9.0 * one_hot(torch.tensor([label]), size) for label, size in labels))
-    return decode_parses([question], [[*offsets, (0, 0)]], outputs)[0]
+    return decode_parses([question], [[*offsets, (0, 0)]], [it.numpy() for it in outputs])[0]
 
 
 def texts(phrases):

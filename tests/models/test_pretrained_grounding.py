@@ -15,8 +15,9 @@ from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.models.dag.prior import NameTree
 from hf_vqa.vision import blip, fusion
 from hf_vqa.vision.backbones import load_backbone
+from hf_vqa.vision.blip import fusion_encoder
 from hf_vqa.vision.decoding import decode, name_tokens, prefix_numbers
-from hf_vqa.vision.fusion import Patches, fusion_encoder
+from hf_vqa.vision.fusion import Patches
 from hf_vqa.vision.result_cache import RESULTS
 from hf_vqa.vision.spec import FeatureSpec
 from tests import tiny
@@ -28,10 +29,10 @@ NAMES = ["a", "ab", "b c", "yes"]
 
 @pytest.fixture
 def exact(tiny_blip, monkeypatch):
-    """The spec of a BLIP that loads in float32, whatever this CPU does best."""
+    """The spec of a BLIP that loads in float32, whatever this CPU does best. It is too narrow to be quantised."""
     monkeypatch.setattr(blip, "fast_dtype", lambda device: torch.float32)
     yield FeatureSpec.for_backbone(str(tiny_blip), 48)
-    for loader in (blip.load_blip, fusion_encoder, load_backbone):
+    for loader in (fusion_encoder, load_backbone):
         loader.cache_clear()
 
 
@@ -47,25 +48,27 @@ def photo(few_drawn):
     return row.photo_root / row["image"]
 
 
+@pytest.mark.parametrize("runtime", ["torch", "onnx"])
 @torch.no_grad()
-def test_the_likelihood_of_a_whole_name_is_that_of_transformers_own_blip(exact, tiny_blip):
+def test_the_likelihood_of_a_whole_name_is_that_of_transformers_own_blip(exact, tiny_blip, runtime, monkeypatch):
+    monkeypatch.setenv("HF_VQA_RUNTIME", runtime)
     stock, encoder, backbone = (
         BlipForQuestionAnswering.from_pretrained(tiny_blip),
         fusion_encoder(exact, CPU),
         load_backbone(exact, CPU),
     )
     pixels = torch.randint(256, (2, 48, 48, 3), dtype=torch.uint8, generator=torch.Generator().manual_seed(0))
-    patches = backbone(pixels, backbone.boxes[None])
+    patches = torch.cat([backbone(photo[None], backbone.boxes[None]) for photo in pixels])
     seen = stock.vision_model(pixels.permute(0, 3, 1, 2) / 127.5 - 1, interpolate_pos_encoding=True)[0]
     torch.testing.assert_close(patches.float(), seen, rtol=2e-3, atol=2e-3)
 
     photos, texts, names = [0, 0, 1], encoder.tokenize(QUESTIONS), name_tokens(encoder, NAMES)
-    fused = encoder([Patches(str(at), patches[at]) for at in photos], texts)
+    fused = encoder(Patches("first", patches[0]), texts[:2]) + encoder(Patches("second", patches[1]), texts[2:])
     for at, ids, decoded in zip(photos, texts, decode(encoder, fused, [names] * 3), strict=True):
         states = stock.text_encoder(torch.tensor([ids]), encoder_hidden_states=patches[at, None].float())[0]
         tree = dict(zip(decoded.leaves.tolist(), decoded.likelihoods.tolist(), strict=True))
         for name in names:
-            inputs = torch.tensor([[encoder.config.bos_token_id, *name[:-1]]])
+            inputs = torch.tensor([[encoder.settings.opening_token, *name[:-1]]])
             steps = stock.text_decoder(inputs, encoder_hidden_states=states).logits[0].log_softmax(-1)
             assert tree[prefix_numbers(name)[-1]] == pytest.approx(
                 steps[range(len(name)), name].sum().item(), abs=1e-3
@@ -83,10 +86,10 @@ def test_each_name_finds_the_leaf_that_it_passes_through():
 
 def test_a_photos_keys_are_computed_once(exact, monkeypatch):
     encoder, calls = fusion_encoder(exact, CPU), []
-    encoder.layers[0].crossattention.self.key.register_forward_hook(lambda *_: calls.append(1))
+    encoder.networks.photo_memory.module.register_forward_hook(lambda *_: calls.append(1))
     monkeypatch.setattr(encoder, "_memories", fusion.Recent(2))
     for text in encoder.tokenize(QUESTIONS):
-        encoder([Patches("one", torch.ones(10, 16))], [text])
+        encoder(Patches("one", torch.ones(10, 16)), [text])
     assert len(calls) == 1
 
 
@@ -164,11 +167,3 @@ def test_a_damaged_cache_of_results_is_done_without(taught, few_drawn, tiny_blip
     (tmp_path / "store" / RESULTS).write_bytes(b"not a database, by any means")
     model = shutil.copytree(taught, tmp_path / "model")
     assert tiny.run("evaluate", "--model", model, "--data", few_drawn, "--features", tmp_path / "store") == 0
-
-
-@pytest.mark.skipif(blip.fast_dtype(CPU) != torch.bfloat16, reason="needs a CPU with bfloat16")
-def test_a_packed_layer_equals_the_plain_one():
-    torch.manual_seed(0)
-    layer, inputs = torch.nn.Linear(48, 20).bfloat16().requires_grad_(False), torch.randn(3, 5, 48).bfloat16()
-    for given in (inputs, inputs[:, 0], inputs.transpose(0, 1)):
-        torch.testing.assert_close(blip.PackedLinear(layer)(given), layer(given), rtol=0, atol=0.01)

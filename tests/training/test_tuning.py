@@ -9,13 +9,13 @@ import torch
 import hf_vqa
 from hf_vqa.cli import tune
 from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.runtime.examining import PhotoQuestion, examine
 from hf_vqa.training import accelerators
 from hf_vqa.training.answer_likelihood import answered_rows
 from hf_vqa.vision import blip
 from hf_vqa.vision.decoding import name_tokens, prefix_numbers
 from hf_vqa.vision.encoding import encode
-from hf_vqa.vision.fusion import FusionEncoder, Patches
-from hf_vqa.vision.fusion_outputs import PhotoQuestion, fusion_outputs
+from hf_vqa.vision.fusion import Patches
 from hf_vqa.vision.spec import FeatureSpec
 from tests import tiny
 
@@ -46,11 +46,11 @@ def tuned(few_drawn, deep_blip, tmp_path_factory):
 def frozen_loss(backbone, data):
     """The validation loss by the encoder and decoder that answer questions, which share no code with tuning's."""
     spec, losses = FeatureSpec.for_backbone(str(backbone), 32), []
-    encoder = FusionEncoder(spec, CPU)
+    encoder = blip.fusion_encoder.__wrapped__(spec, CPU)
     for row in answered_rows([PreparedDataset.open(data)], "validation"):
         [[photo]] = encode([(row["path"], [None])], spec, CPU)
         asked = PhotoQuestion(Patches(row["image"], photo.features), row["question"], (row["answer"],))
-        [(_, leaves, likelihoods)] = fusion_outputs(encoder, [asked])
+        [(_, leaves, likelihoods)], _ = examine(encoder, [asked])
         losses.append(-likelihoods[leaves == prefix_numbers(name_tokens(encoder, asked.names)[0])[-1]].item())
     return sum(losses) / len(losses)
 

@@ -10,7 +10,7 @@ from hf_vqa.data.table_cells import ANSWER_SEPARATORS, listed, mark_in
 from hf_vqa.demo.review.journal import Cells, Decision, Journal
 from hf_vqa.errors import InputError
 from hf_vqa.files.sheets import Sheet, SheetChangedError
-from hf_vqa.models.processing import checked_question
+from hf_vqa.runtime.calls import checked_question
 from hf_vqa.training.plan import digest
 
 PAGE_ROWS = 24

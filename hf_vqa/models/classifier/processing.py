@@ -9,14 +9,13 @@ import torch
 from hf_vqa.hardware import default_device
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
 from hf_vqa.models.vocabulary import UNKNOWN_ID
+from hf_vqa.runtime.answering import LONGEST_INPUT
+from hf_vqa.runtime.examining import FusionOutputs, PhotoQuestion, examine
 from hf_vqa.scoring.vqa import vote_score
 from hf_vqa.text.normalisation import canonical_answer
-from hf_vqa.vision.fusion import fusion_encoder
-from hf_vqa.vision.fusion_outputs import FusionOutputs, PhotoQuestion, fusion_outputs
+from hf_vqa.vision.blip import fusion_encoder
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.text_anchors import text_anchors
-
-LONGEST_INPUT = 512  # tokens; only a pretrained text encoder can reach it within the question limit
 
 
 class ClassifierProcessor(VqaProcessor):
@@ -68,7 +67,7 @@ class ClassifierProcessor(VqaProcessor):
                 inputs["new_word_anchors"] = text_anchors(spec)(new_words, device)
         if spec.resolution:
             asked = [PhotoQuestion(row["patches"], row["question"]) for row in rows]
-            outputs = fusion_outputs(fusion_encoder(spec, device or default_device()), asked)
+            outputs, _ = examine(fusion_encoder(spec, device or default_device()), asked)
             inputs |= self.pad(dict(zip(FusionOutputs._fields, zip(*outputs, strict=True), strict=True)))
         return inputs
 

@@ -9,10 +9,10 @@ from torch.nn import functional
 
 from hf_vqa.models.dag.boxes import TINY, cell_centres, merge_duplicates
 from hf_vqa.models.layers.photos import IMPOSSIBLE
+from hf_vqa.runtime.probing import CANDIDATES
 from hf_vqa.scoring.boxes import box_area, box_intersection, box_iou
 
 GRID = 18  # any other grid of patches is resampled to this one, so that one set of weights serves every resolution
-CANDIDATES = 20
 READINGS = 3  # states of the fusion encoder that describe a probe
 
 
@@ -167,7 +167,7 @@ class Ranker(nn.Module):
         clues = [logits, logits - logits[:, :1], votes.log1p(), areas.sqrt(), better.sum(-1).log1p()]
         clues += [4 * (overlap * better).amax(-1) for overlap in overlaps]
         logits = logits + self.rescore(torch.stack(clues, -1).to(dtype))[..., 0]
-        logits, order = logits.masked_fill(votes == 0, IMPOSSIBLE).sort(dim=1, descending=True, stable=True)
+        logits, order = logits.masked_fill(votes == 0, IMPOSSIBLE).topk(CANDIDATES, 1)
         scores = logits.detach().sigmoid()
         before, total = scores.cumsum(1) - scores, scores.sum(1, keepdim=True)
         ranks = torch.ones_like(scores).cumsum(1)
@@ -209,7 +209,7 @@ class DetectorCalibration(nn.Module):
 class Detector(nn.Module):
     """Tells whether a photo shows what a phrase names, where each instance is, and how many there are.
 
-    `probing.detect` prepares its inputs, and `training.detector.train_detector` teaches it.
+    `runtime.probing` prepares its inputs, and `training.detector.train_detector` teaches it.
 
     Example:
         >>> detector = Detector(feature_size=768, attention_maps=144)

@@ -12,7 +12,7 @@ from transformers.utils import can_return_tuple
 from hf_vqa.errors import InputError
 from hf_vqa.models.base import Answer, VqaOutput
 from hf_vqa.models.classifier.modeling import Batch, ClassifierModel, label_targets
-from hf_vqa.models.dag import answering, losses
+from hf_vqa.models.dag import losses
 from hf_vqa.models.dag.configuration import DagConfig
 from hf_vqa.models.dag.correction import Correction
 from hf_vqa.models.dag.diagnosis import diagnose
@@ -21,12 +21,14 @@ from hf_vqa.models.dag.losses import Recognised, Targets
 from hf_vqa.models.dag.memory import Memory
 from hf_vqa.models.dag.networks import DagNetworks, Predicted
 from hf_vqa.models.dag.new_concepts import with_choices, with_concepts
-from hf_vqa.models.dag.observing import observe
 from hf_vqa.models.dag.prior import NamePrior
+from hf_vqa.models.dag.running import frozen_columns, runtime_of
 from hf_vqa.models.dag.slots import SlotTable
 from hf_vqa.models.layers.photos import IMPOSSIBLE, PhotoGrid
 from hf_vqa.models.layers.recurrence import PrefixTree
 from hf_vqa.models.processing import Columns, Row
+from hf_vqa.runtime.answering import answer
+from hf_vqa.runtime.dag import Dag
 from hf_vqa.text.normalisation import canonical_answer
 from hf_vqa.vision.regions import Regions
 
@@ -221,21 +223,27 @@ class DagModel(ClassifierModel):
 
     def training_columns(self, processor: Any, rows: Sequence[Row]) -> Columns:
         columns = super().training_columns(processor, rows)
-        return columns if self.prior is None else {**columns, **answering.frozen_columns(observe(self, rows))}
+        return columns if self.prior is None else {**columns, **frozen_columns(self, rows)}
 
     def run(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], **more: np.ndarray
     ) -> VqaOutput:
         """`forward`, from rows."""
-        if self.prior is not None:
-            return answering.run(self, processor, regions, photo_index, rows, **more)[0]
-        return self(**self.collate(regions, photo_index, processor.encode(rows, self.device) | more))
+        if self.prior is None:
+            columns = processor.encode(rows, self.device)
+        else:
+            columns = processor.pad({"input_ids": processor.token_ids(rows), **frozen_columns(self, rows)})
+        return self(**self.collate(regions, photo_index, columns | more))
+
+    def runtime(self, processor: Any = None) -> Dag:
+        """With the pretrained grounding, this model as `hf_vqa.runtime` takes it. Only answering needs `processor`."""
+        return runtime_of(self, processor)
 
     def answer(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int = 1
     ) -> list[list[Answer]]:
         if self.prior is not None:
-            return answering.answer(self, processor, regions, photo_index, rows, top_k)
+            return answer(self.runtime(processor), rows, top_k)
         choices = {canonical_answer(choice) for row in rows for choice in row.get("choices") or ()}
         if (new := sorted(choices - self.slots_of.keys())) and self.config.is_anchored:
             return self._with_new_choices(processor, regions, photo_index, rows, top_k, new)

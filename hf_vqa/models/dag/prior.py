@@ -61,14 +61,15 @@ class NamePrior(nn.Module):
         self.tree = NameTree(config.name_token_ids)
         self.numbers = ZeroEmbedding(4, 1)
 
-    def sharpened(self, likelihoods: Tensor) -> Tensor:
-        return likelihoods * self.numbers.weight[0].float().exp()
+    @property
+    def sharpness(self) -> Tensor:
+        return self.numbers.weight[0].float().exp()
 
     def forward(self, leaves: Tensor, likelihoods: Tensor, table: SlotTable) -> Tensor:
         """(questions, leaves) from `vision.decoding`, padded with -1, to (questions, slots) log-probabilities."""
         _, floor, closing_cost, token_cost = self.numbers.weight.float()
         leaf_of, unread = self.tree(leaves)
-        logits = self.sharpened(likelihoods.float()).gather(1, leaf_of.clamp(min=0))
+        logits = (self.sharpness * likelihoods.float()).gather(1, leaf_of.clamp(min=0))
         logits = logits - (unread > 0) * closing_cost.exp() - (unread - 1).clamp(min=0) * token_cost.exp()
         floor = floor + UNLIKELY
         logits = torch.where(leaf_of >= 0, torch.logaddexp(logits, floor), floor)

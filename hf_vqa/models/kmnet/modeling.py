@@ -31,8 +31,9 @@ from hf_vqa.models.kmnet.routes import Router
 from hf_vqa.models.kmnet.scope import calls_for_knowledge
 from hf_vqa.models.kmnet.visual import EntryAttention, View, VisualModule, VisualQueries
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
-from hf_vqa.models.processing import Row, checked_question
+from hf_vqa.models.processing import Row
 from hf_vqa.models.vocabulary import UNKNOWN_ID, words_of
+from hf_vqa.runtime.calls import checked_question
 from hf_vqa.vision.regions import Regions
 from hf_vqa.vision.text_anchors import has_text_tower, text_anchors
 

@@ -6,9 +6,9 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 
-from hf_vqa.models.dag.parsing import Alternative, Kind, ParserOutput, Role, Scope, Side
+from hf_vqa.runtime.logits import softmax
+from hf_vqa.runtime.question_kinds import Alternative, Kind, Role, Scope, Side
 
 
 @dataclass(frozen=True)
@@ -60,12 +60,10 @@ class _Word(NamedTuple):
 
 
 def decode_parses(
-    questions: Sequence[str], offsets: Tensor | Sequence[Sequence[Sequence[int]]], outputs: ParserOutput
+    questions: Sequence[str], offsets: Sequence[Sequence[Sequence[int]]], outputs: Sequence[np.ndarray]
 ) -> list[Parse]:
-    """`offsets` is the tokenizer's `offset_mapping`, (questions, words, 2), where special tokens span nothing."""
-    spans = offsets.tolist() if isinstance(offsets, Tensor) else offsets
-    probabilities = [logits.detach().float().softmax(-1).cpu().numpy() for logits in outputs]
-    return [_parse(*row) for row in zip(questions, spans, *probabilities, strict=True)]
+    """`offsets` are each question's tokens' spans, where special tokens span nothing. `outputs` are the parser's."""
+    return [_parse(*row) for row in zip(questions, offsets, *map(softmax, outputs), strict=True)]
 
 
 def _parse(question: str, offsets: Sequence[Sequence[int]], *probabilities: np.ndarray) -> Parse:

@@ -2,16 +2,16 @@
 
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
 
-from hf_vqa.models.base import Answer
-from hf_vqa.models.dag.looking import QuestionFindings, detectors_for, look_for
-from hf_vqa.models.dag.parsing import Kind, Scope
-from hf_vqa.models.dag.probing import Detection
-from hf_vqa.models.dag.voting import NUMBERS
-from hf_vqa.models.processing import Row
-from hf_vqa.text.normalisation import canonical_answer, lenient_answer
-from hf_vqa.vision.fusion import fusion_encoder
+from hf_vqa.runtime.dag import Dag, Row
+from hf_vqa.runtime.examining import PhotoPhrase, examine
+from hf_vqa.runtime.looking import QuestionFindings
+from hf_vqa.runtime.observing import Observation
+from hf_vqa.runtime.probing import Detection
+from hf_vqa.runtime.question_kinds import Kind, Scope
+from hf_vqa.runtime.scores import Answer
+from hf_vqa.runtime.voting import NUMBERS
+from hf_vqa.text.normalisation import canonical_answer, normalise_answer
 
 
 def reason_to_decline(
@@ -33,22 +33,19 @@ def reason_to_decline(
 
 
 def add_boxes(
-    model: Any, rows: Sequence[Row], findings: Sequence[QuestionFindings], results: Sequence[list[Answer]]
+    dag: Dag, rows: Sequence[Row], observations: Sequence[Observation], results: Sequence[list[Answer]]
 ) -> None:
     """Where the answer is itself a thing, the best one is looked for, and the runners-up go without a box."""
-    encoder = fusion_encoder(model.config.feature_spec, model.device)
-    detectors = detectors_for(model, encoder, [row["question"] for row in rows])
-    named = [at for at, found in enumerate(findings) if found.parse.kind is Kind.OBJECT]
-    named.sort(key=lambda at: rows[at]["patches"].key)
-    photos, phrases = (
-        [rows[at]["patches"] for at in named],
-        [canonical_answer(results[at][0]["answer"]) for at in named],
-    )
-    for at, detection in zip(named, look_for(encoder, [detectors[at] for at in named], photos, phrases), strict=True):
-        _set_boxes(results[at][0], _best_box([detection]))
-    for found, answers in zip(findings, results, strict=True):
-        for answer in answers if found.parse.kind is not Kind.OBJECT else ():
-            _set_boxes(answer, _boxes(found, lenient_answer(answer["answer"])))
+    things, phrases = [], []
+    for row, observation, answers in zip(rows, observations, results, strict=True):
+        if observation.findings.parse.kind is not Kind.OBJECT:
+            for answer in answers:
+                _set_boxes(answer, _boxes(observation.findings, normalise_answer(answer["answer"])))
+        elif detector := observation.reading.detector:
+            things.append(answers[0])
+            phrases.append(PhotoPhrase(row["patches"], canonical_answer(answers[0]["answer"]), detector))
+    for answer, detection in zip(things, examine(dag.encoder, phrases=phrases)[1], strict=True):
+        _set_boxes(answer, _best_box([detection]))
 
 
 def _boxes(findings: QuestionFindings, answer: str) -> list[list[float]]:
@@ -64,7 +61,7 @@ def _boxes(findings: QuestionFindings, answer: str) -> list[list[float]]:
         return [box for _, box in sorted(scored, reverse=True)[:count]] if count <= len(scored) else []
     if parse.kind is Kind.EXISTS:
         return _best_box(targets) if answer == "yes" else []
-    chosen = [detection for text, detection in detections.items() if lenient_answer(text) == answer]
+    chosen = [detection for text, detection in detections.items() if normalise_answer(text) == answer]
     return _best_box(chosen or ([detections[parse.subject.text]] if parse.subject else []))
 
 

@@ -1,0 +1,83 @@
+"""Answering from an export's ONNX files, with onnxruntime, tokenizers, NumPy and Pillow alone."""
+
+import json
+from collections.abc import Sequence
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from hf_vqa.errors import InputError, check_format_version
+from hf_vqa.recent import Recent
+from hf_vqa.runtime.answering import answer
+from hf_vqa.runtime.calls import checked_choices, checked_question, in_pixels
+from hf_vqa.runtime.dag import Dag, Row
+from hf_vqa.runtime.probing import PhraseDetector
+from hf_vqa.runtime.scores import Answer, withheld
+from hf_vqa.runtime.weighing import EvidenceWeights
+from hf_vqa.vision.fusion import REMEMBERED_PHOTOS, FusionEncoder, Patches
+from hf_vqa.vision.photos import Photo, photo_pixels
+from hf_vqa.vision.sessions import OnnxNetwork
+
+FORMAT_VERSION = 1
+GRAPHS, BLIP = "onnx", "blip"  # the export's folder, and BLIP's within that
+DESCRIPTION, WEIGHTS, WORDS = "dag.json", "evidence.npz", "words.json"
+
+
+def is_export(folder: str | Path) -> bool:
+    return Path(folder, GRAPHS, DESCRIPTION).is_file()
+
+
+class ExportedDag:
+    """What `hf-vqa export` wrote. It answers as the pipeline does.
+
+    Example:
+        best, *others = ExportedDag("my-export")("cat.jpg", "What color is the cat?")
+    """
+
+    def __init__(self, folder: str | Path, blip: Path | None = None) -> None:
+        """`blip` is the folder of BLIP's files, where several exports share one."""
+        if not is_export(folder):
+            raise InputError(f"{folder}: is not an export, since it has no {GRAPHS}/{DESCRIPTION}")
+        graphs = Path(folder, GRAPHS)
+        described = json.loads((graphs / DESCRIPTION).read_text(encoding="utf-8"))
+        check_format_version(folder, described.pop("format_version", None), FORMAT_VERSION)
+        detectors, has_evidence = described.pop("detectors"), (graphs / WEIGHTS).exists()
+        self.dag = Dag(
+            encoder=FusionEncoder.from_onnx(blip or graphs / BLIP),
+            tokenizer=Tokenizer.from_file(str(graphs / WORDS)),
+            **{name: OnnxNetwork(graphs / f"{name}.onnx") for name in ("prior", "gates", "scorer")},
+            weights=EvidenceWeights(**np.load(graphs / WEIGHTS)) if has_evidence else None,
+            parser=OnnxNetwork(graphs / "parser.onnx") if has_evidence else None,
+            detectors={at: PhraseDetector(OnnxNetwork(graphs / name), name) for at, name in detectors},
+            **described,
+        )
+        self.dag.tokenizer.encode_special_tokens = True
+        self._recent: Recent[str, Patches] = Recent(REMEMBERED_PHOTOS)
+
+    def __call__(
+        self, image: Photo, question: str, choices: Sequence[str] | None = None, **options: Any
+    ) -> list[Answer]:
+        """The answers, best first, with boxes in pixels. `options` are `top_k`, `threshold` and `force_answer`."""
+        row = {"image": image, "question": checked_question(question), "choices": checked_choices(choices)}
+        return in_pixels(*self.answer_rows([row], **options)[0])
+
+    def answer_rows(
+        self, rows: Sequence[Row], top_k: int = 5, threshold: float = 0, force_answer: bool = False
+    ) -> list[tuple[list[Answer], tuple[int, int]]]:
+        """Each row's answers, with boxes as fractions, and its photo's size."""
+        photos = {
+            number: self._encoded(photo) for number, photo in {id(it["image"]): it["image"] for it in rows}.items()
+        }
+        patches, sizes = zip(*(photos[id(row["image"])] for row in rows), strict=True)
+        results = answer(self.dag, [{**row, "patches": it} for row, it in zip(rows, patches, strict=True)], top_k)
+        return [(withheld(it, threshold, force_answer), size) for it, size in zip(results, sizes, strict=True)]
+
+    def _encoded(self, photo: Photo) -> tuple[Patches, tuple[int, int]]:
+        pixels, size = photo_pixels(photo, self.dag.encoder.settings.side)
+        if (patches := self._recent.get(key := blake2b(pixels.data).hexdigest())) is None:
+            [[features]] = self.dag.encoder.networks.image_encoder(pixels[None])
+            patches = self._recent[key] = Patches(key, features.astype(np.float16))  # as a feature store keeps them
+        return patches, size

@@ -1,0 +1,98 @@
+"""ONNX exports: they answer as the pipeline does, with none of this package's heavy dependencies."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+from skimage import data
+
+import hf_vqa
+from hf_vqa.runtime.exported import ExportedDag
+from tests import tiny
+
+ASKED = [
+    {"question": "What color is the cup?"},
+    {"question": "How many cups are there?"},
+    {"question": "What is on the saucer?"},
+    {"question": "What is the man holding?"},
+    {"question": "Is the spoon on the left or on the right?"},
+    {"question": "Who owns this?"},
+    {"question": "What drink is this?", "choices": ["Green tea", "coffee"]},
+    {"question": "What animal is this?"},
+    {"question": "?"},
+]
+ALONE = """
+import json, sys
+from importlib.abc import MetaPathFinder
+
+class OnlyFour(MetaPathFinder):
+    def find_spec(self, name, path, target=None):
+        allowed = {"hf_vqa_onnx", "onnxruntime", "tokenizers", "numpy", "PIL", *sys.stdlib_module_names}
+        if path is None and name not in allowed and not name.startswith("_"):
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, OnlyFour())
+folder, photo, asked = sys.argv[1:]
+sys.path.insert(0, folder)
+from hf_vqa_onnx import ExportedDag
+
+vqa = ExportedDag(folder)
+print(json.dumps([vqa(photo, **row) for row in json.loads(asked)]))
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(has_backbones, tmp_path_factory):
+    """With a model that was taught from the starter and then given a concept, and its export."""
+    if not has_backbones():
+        pytest.skip("needs BLIP")
+    folder, lines = tmp_path_factory.mktemp("export"), ["image,question,answer"]
+    for at, (photo, owner) in enumerate([(data.coffee(), "Ana"), (data.chelsea(), "Ben")] * 2):
+        Image.fromarray(photo[at:]).save(folder / f"{at}.jpg")
+        lines.append(f"{at}.jpg,Who owns this?,{owner}")
+    (folder / "owners.csv").write_text("\n".join(lines))
+    assert tiny.run("train", "--data", folder / "owners.csv", "--out", folder / "taught") == 0
+    hf_vqa.pipeline(folder / "taught").with_concepts({"animal": ["tabby kitten"]}).save_pretrained(folder / "model")
+    assert tiny.run("export", folder / "model", "--out", folder / "export") == 0
+    return folder
+
+
+def test_an_export_answers_as_the_pipeline_does_with_four_libraries_alone(folder):
+    expected = hf_vqa.pipeline(folder / "model", device="cpu")([row | {"image": folder / "0.jpg"} for row in ASKED])
+    assert expected[0][0]["box"] and expected[3][0]["answer"] is None and expected[5][0]["answer"] == "ana"
+    command = [sys.executable, "-c", ALONE, folder / "export", folder / "0.jpg", json.dumps(ASKED)]
+    assert json.loads(subprocess.check_output(command)) == tiny.nearly(expected, 1e-3)
+
+
+def test_the_pipeline_answers_from_an_exports_own_files(folder, monkeypatch):
+    expected = ExportedDag(folder / "export")(folder / "1.jpg", "What animal is this?", top_k=3)
+    vqa = hf_vqa.pipeline(folder / "export")
+    monkeypatch.setattr(type(vqa.model), "answer", None)
+    assert vqa(folder / "1.jpg", "What animal is this?", top_k=3) == expected
+
+
+def test_a_score_in_8_bits_does_not_depend_on_the_batch(folder):
+    vqa = hf_vqa.pipeline("starter-dag", device="cpu")
+    rows = [row | {"image": folder / f"{at % 2}.jpg"} for at, row in enumerate(ASKED)]
+    assert vqa(rows) == tiny.nearly([vqa(row) for row in rows], 1e-3)
+
+
+def test_an_export_holds_no_path_of_this_machine(folder):
+    paths = str(tiny.ROOT).encode(), sys.prefix.encode(), str(folder).encode()
+    files = [file for file in (folder / "export").rglob("*") if file.is_file() and file.suffix != ".pyc"]
+    assert not [file for file in files if any(map(file.read_bytes().__contains__, paths))]
+
+
+def test_an_export_never_replaces_other_files(folder, tmp_path, capsys):
+    (tmp_path / "notes.txt").write_text("mine")
+    for out in (tmp_path, tmp_path / "notes.txt", folder / "model"):
+        assert tiny.run("export", folder / "model", "--out", out) == 1
+        assert str(out) in capsys.readouterr().err
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_other_models_are_refused_with_the_reason(drawn_dag, tmp_path, capsys):
+    assert tiny.run("export", drawn_dag, "--out", tmp_path / "out") == 1
+    assert "only starter-dag" in capsys.readouterr().err and not (tmp_path / "out").exists()
