@@ -1,7 +1,9 @@
 import json
 import os
 from functools import cache
+from hashlib import sha256
 from pathlib import Path
+from shutil import rmtree
 from threading import Thread
 from urllib.parse import urlsplit
 
@@ -13,6 +15,7 @@ import pytest
 from hypothesis import settings
 
 from hf_vqa.starters import STARTERS, starter_folder
+from hf_vqa.vision.compiled import compiled_folder
 from tests import tiny
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -29,10 +32,18 @@ def shared_data():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_caches(tmp_path_factory):
+def private_caches(tmp_path_factory, pytestconfig):
     """Keeps features and loaded datasets out of the user's own caches."""
     os.environ["HF_VQA_CACHE"] = str(tmp_path_factory.mktemp("features"))
     os.environ["HF_DATASETS_CACHE"] = str(tmp_path_factory.mktemp("datasets"))
+    # ONNX files take most of a minute to make, so later runs use them for as long as their sources stay the same.
+    sources = ["vision/blip*", "vision/quantising", "vision/onnx*", "models/dag/[bdep]*"]
+    files = [file for source in sources for file in sorted((tiny.ROOT / "hf_vqa").glob(f"{source}.py"))]
+    kept = pytestconfig.cache.mkdir("onnx") / sha256(b"".join(map(Path.read_bytes, files))).hexdigest()[:16]
+    for stale in set(kept.parent.iterdir()) - {kept}:
+        rmtree(stale, ignore_errors=True)
+    kept.mkdir(exist_ok=True)
+    compiled_folder("any").parent.symlink_to(kept, target_is_directory=True)
 
 
 @pytest.fixture(scope="session")

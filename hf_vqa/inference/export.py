@@ -51,9 +51,10 @@ def write_graphs(model: Any, processor: Any, folder: Path) -> None:
     (graphs := folder / GRAPHS).mkdir()
     patches = FusionEncoder.from_onnx(compiled_blip(model.config.feature_spec)).settings.patches
     write_onnx(Scorer(model), Scorer(model).example(patches), graphs / "scorer.onnx")
-    for name, part, is_needed in [("prior", Prior, model.config.added_concepts), ("gates", Gates, model.networks)]:
-        if is_needed:
-            write_onnx(part(model), part(model).example(), graphs / f"{name}.onnx")
+    if model.config.added_concepts:
+        write_onnx(Prior(model), Prior.example(), graphs / "prior.onnx")
+    if len(model.networks):
+        write_onnx(Gates(model), Gates(model).example(), graphs / "gates.onnx")
     detectors = [(at, "detector.onnx" if at < 0 else f"detector_{at}.onnx") for at in detectors_of(model)]
     for (_, name), detector in zip(detectors, detectors_of(model).values(), strict=True):
         shutil.copyfile(compiled_detector(model, detector, patches).file, graphs / name)

@@ -50,7 +50,8 @@ def examine(
     encoder: FusionEncoder, questions: Sequence[PhotoQuestion] = (), phrases: Sequence[PhotoPhrase] = ()
 ) -> tuple[list[FusionOutputs], list[Detection]]:
     """A result for each question, and one for each phrase. The photos are all in one store, or in none."""
-    jobs: dict[tuple[str, ...], Any] = {job.key: job for job in (*questions, *phrases)}
+    jobs: dict[tuple[str, ...], Any] = {question.key: question for question in questions}
+    jobs |= {phrase.key: phrase for phrase in phrases}
 
     def compute(keys: Sequence[tuple[str, ...]]) -> dict[tuple[str, ...], Sequence[Any]]:
         return dict(_results(encoder, [jobs[key] for key in sorted(keys)]))
@@ -70,7 +71,8 @@ def examine(
 def _results(encoder: FusionEncoder, jobs: Sequence[Any]) -> Iterator[tuple[tuple[str, ...], Sequence[Any]]]:
     waiting: list[tuple[PhotoQuestion, Fused]] = []
     for batch in _runs(jobs, lambda job: job.photo.key):
-        phrases, questions = ([job for job in batch if isinstance(job, it)] for it in (PhotoPhrase, PhotoQuestion))
+        phrases = [job for job in batch if isinstance(job, PhotoPhrase)]
+        questions = [job for job in batch if isinstance(job, PhotoQuestion)]
         probes = [probe_text(encoder, phrase.text) for phrase in phrases]
         texts, spans = [text for text, _ in probes], [span for _, span in probes]
         fused = encoder(batch[0].photo, texts + encoder.tokenize([question.text for question in questions]), spans)

@@ -45,16 +45,19 @@ class ExportedDag:
         described = json.loads((graphs / DESCRIPTION).read_text(encoding="utf-8"))
         check_format_version(folder, described.pop("format_version", None), FORMAT_VERSION)
         detectors, has_evidence = described.pop("detectors"), (graphs / WEIGHTS).exists()
+        words = Tokenizer.from_file(str(graphs / WORDS))
+        words.encode_special_tokens = True
         self.dag = Dag(
             encoder=FusionEncoder.from_onnx(blip or graphs / BLIP),
-            tokenizer=Tokenizer.from_file(str(graphs / WORDS)),
-            **{name: OnnxNetwork(graphs / f"{name}.onnx") for name in ("prior", "gates", "scorer")},
+            tokenizer=words,
+            prior=OnnxNetwork(graphs / "prior.onnx"),
+            gates=OnnxNetwork(graphs / "gates.onnx"),
+            scorer=OnnxNetwork(graphs / "scorer.onnx"),
             weights=EvidenceWeights(**np.load(graphs / WEIGHTS)) if has_evidence else None,
             parser=OnnxNetwork(graphs / "parser.onnx") if has_evidence else None,
             detectors={at: PhraseDetector(OnnxNetwork(graphs / name), name) for at, name in detectors},
             **described,
         )
-        self.dag.tokenizer.encode_special_tokens = True
         self._recent: Recent[str, Patches] = Recent(REMEMBERED_PHOTOS)
 
     def __call__(

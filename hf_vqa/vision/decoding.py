@@ -84,7 +84,8 @@ def decode(encoder: FusionEncoder, fused: Sequence[Fused], wanted: Sequence[Sequ
     """Explores each question's tree. Its `wanted` names are followed to their ends, however unlikely."""
     words = Packing.of([len(question.states) for question in fused], LANES)
     memory = encoder.networks.word_memory(in_pairs(np.concatenate([question.states for question in fused])))
-    trees, first_states = [_Tree(names, encoder.settings.closing_token) for names in wanted], {}
+    trees = [_Tree(names, encoder.settings.closing_token) for names in wanted]
+    first_states: dict[int, np.ndarray] = {}
     while going := [at for at, tree in enumerate(trees) if tree.unread]:
         asked = [(at, beginning) for at in going for beginning in trees[at].unread]
         of_going = words._replace(rows=words.rows[going], mask=words.mask[going])

@@ -93,7 +93,7 @@ class FusionEncoder:
         """(texts, hidden) of their words alone, so that a question mark or its lack makes no difference."""
         means = []
         for text in self.tokenize(texts):
-            words = [token for token in text[1:-1] if any(map(str.isalnum, self.tokenizer.id_to_token(token)))]
+            words = [token for token in text[1:-1] if any(map(str.isalnum, self.tokenizer.id_to_token(token) or ""))]
             means.append(self.word_embeddings[words or text].mean(0, dtype=np.float32))
         return np.stack(means)
 
