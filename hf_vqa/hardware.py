@@ -13,6 +13,7 @@ from hf_vqa.background import mapped_ahead
 from hf_vqa.errors import InputError
 
 DEVICE_VARIABLE = "HF_VQA_DEVICE"  # what --device sets
+COMPILE_VARIABLE = "HF_VQA_COMPILE"
 BATCHES_AHEAD = 2
 Item = TypeVar("Item")
 Batch = TypeVar("Batch")
@@ -49,6 +50,10 @@ def prefetched(make_batch: Callable[[Item], Batch], items: Iterable[Item], devic
         return mapped_ahead(make_batch, items, 0)
     index = torch.cuda.current_device() if device.index is None else device.index  # each thread starts on the first
     return mapped_ahead(make_batch, items, BATCHES_AHEAD, set_up=partial(torch.cuda.set_device, index))
+
+
+def wants_compiling() -> bool:
+    return os.environ.get(COMPILE_VARIABLE, "").lower() in ("1", "true", "yes")
 
 
 def free_memory(device: torch.device) -> int:

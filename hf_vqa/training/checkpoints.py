@@ -25,6 +25,7 @@ class Progress:
     loss_sum: float = 0.0  # over the epoch in progress
     history: list[dict[str, Any]] = field(default_factory=list)  # one record for each epoch
     best_weights: dict[str, Tensor] = field(default_factory=dict)
+    precision: str | None = None  # that its steps were in; older checkpoints do not say
 
 
 def copy_of_weights(model: nn.Module) -> dict[str, Tensor]:
@@ -43,6 +44,7 @@ def save_checkpoint(
         "format_version": FORMAT_VERSION,
         "fingerprint": fingerprint,
         "progress": [progress.step, progress.loss_sum, progress.history],
+        "precision": progress.precision,
         "scaler": scaler and scaler.state_dict(),
     }
     with atomic_file(path) as partial:
@@ -80,7 +82,7 @@ def load_checkpoint(path: Path, model: Any, optimizer: torch.optim.Optimizer, sc
     if scaler and record["scaler"]:
         scaler.load_state_dict(record["scaler"])
     step, loss_sum, history = record["progress"]
-    return Progress(step, loss_sum, history, sections["best"])
+    return Progress(step, loss_sum, history, sections["best"], record.get("precision"))
 
 
 def _renumbered(moments: dict[int, Any], model: nn.Module, optimizer: torch.optim.Optimizer) -> dict[int, Any]:

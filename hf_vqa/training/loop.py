@@ -8,10 +8,11 @@ import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,14 +21,26 @@ from torch import Tensor
 from tqdm import tqdm
 
 from hf_vqa.errors import InputError
+from hf_vqa.hardware import prefetched, wants_compiling
 from hf_vqa.inference.batches import Order
 from hf_vqa.models.base import VqaModel
+from hf_vqa.training.accelerators import is_precision_open
 from hf_vqa.training.checkpoints import Progress, copy_of_weights, load_checkpoint, save_checkpoint
 from hf_vqa.training.data import TrainingSet
+from hf_vqa.training.fixed_shapes import FixedShapes, compiled
+from hf_vqa.training.precision import WORTH_A_TRIAL, computing_in, faster_precision
 from hf_vqa.training.recipe import Recipe, Stage
 
 logger = logging.getLogger(__name__)
 WARM_UP = 0.1  # of a stage, under the linear schedule
+
+
+class Piece(NamedTuple):
+    """One process's share of a batch, for one pass."""
+
+    network: Callable[..., Any]  # compiled, if the inputs have the fixed shapes
+    inputs: dict[str, Any]
+    weight: float
 
 
 class Loop:
@@ -43,10 +56,31 @@ class Loop:
         self.parts = model.to(accelerator.device).parts()
         if unknown := [stage.part for stage in recipe.stages if stage.part not in self.parts]:
             raise InputError(f"bad recipe: a stage's part is one of {', '.join(self.parts)}, not {unknown[0]!r}")
+        accelerator.native_amp = accelerator.precision == "fp16"  # each step applies bf16, which may yet be dropped
         self.wrapped, self.optimizer = accelerator.prepare(model, _optimizer(model, self.parts["all"], recipe))
         self.batch_size = recipe.batch_size or 1
         self.steps_per_epoch = math.ceil(len(data.photo_numbers) / self.batch_size)
         self.epochs = [(stage, epoch) for stage in recipe.stages for epoch in range(stage.epochs)]
+        self._piece_count = accelerator.num_processes * recipe.gradient_accumulation
+        self._upcoming: tuple[Order, int, Iterator[list[Piece]]] | None = None  # from this step on
+        self._shapes: FixedShapes | None = None
+        if wants_compiling():
+            self._shapes = FixedShapes(model, data, self.order(0), max(1, self.batch_size // self._piece_count))
+            # A CUDA graph reuses its gradients' memory, so they cannot be accumulated.
+            self._compiled = compiled(
+                self.wrapped, replays=accelerator.device.type == "cuda" and self._piece_count == 1
+            )
+
+    def settle_precision(self, resumed: Progress) -> None:
+        """Where it is left open, a long run takes the faster precision, and a resumed one keeps its own."""
+        if self.accelerator.precision != "bf16" or not is_precision_open(self.recipe):
+            return
+        is_long = len(self.epochs) * self.steps_per_epoch >= WORTH_A_TRIAL
+        if resumed.step:
+            self.accelerator.precision = "fp32" if resumed.precision == "fp32" else "bf16"
+        elif is_long and self._piece_count == 1 and self._shapes is None:
+            inputs = self.data.batch(self.model, self.order(0), 0, self.batch_size)[1]
+            self.accelerator.precision = faster_precision(self.model, inputs, self.batch_size)
 
     def run(
         self, validate: Callable[[], float | None], checkpoint: Path, fingerprint: str, keeps_best: bool = True
@@ -56,6 +90,8 @@ class Loop:
         progress = load_checkpoint(checkpoint, *stateful) if checkpoint.exists() else Progress()
         if progress.step:
             logger.info("Resuming at step %d", progress.step)
+        self.settle_precision(progress)
+        progress.precision = self.accelerator.precision
         self.accelerator.wait_for_everyone()
         total, saved_at, order = len(self.epochs) * self.steps_per_epoch, time.monotonic(), None
         loss_sum = torch.tensor(progress.loss_sum, device=self.accelerator.device)
@@ -93,18 +129,12 @@ class Loop:
         self._set_learning_rate(stage, stage_epoch * self.steps_per_epoch + position)
         _seed((recipe.seed * 1_000_003 + step) * 1_009 + accelerator.process_index, accelerator.device)
 
-        start = position * self.batch_size
-        size = min(self.batch_size, len(order.rows) - start)
-        pieces = accelerator.num_processes * recipe.gradient_accumulation
-        mine = range(accelerator.process_index, pieces, accelerator.num_processes)
-        losses = []
-        for piece in mine:
-            low, high = start + size * piece // pieces, start + size * (piece + 1) // pieces
-            with nullcontext() if piece == mine[-1] else accelerator.no_sync(self.wrapped):
-                # A process left with no rows still runs one, at weight zero, since the others wait for its gradients.
-                weight = (high - low) / size * accelerator.num_processes
-                loss = weight * self._loss(order, low, max(high, low + 1), stage.part)
-                accelerator.backward(loss)
+        pieces, losses = self._pieces_of(order, step), []
+        for piece in pieces:
+            with nullcontext() if piece is pieces[-1] else accelerator.no_sync(self.wrapped):
+                with computing_in(accelerator.precision, accelerator.device):
+                    output = piece.network(**piece.inputs, **{} if stage.part == "all" else {"part": stage.part})
+                accelerator.backward(loss := piece.weight * output.loss)
             losses.append(loss.detach())
         if stage.part != "all":
             for parameter in set(self.parts["all"]) - set(self.parts[stage.part]):
@@ -115,9 +145,28 @@ class Loop:
         self.optimizer.zero_grad()
         return torch.stack(losses).sum()
 
-    def _loss(self, order: Order, start: int, end: int, part: str) -> Tensor:
-        inputs = self.data.batch(self.model, order, start, end)[1]
-        return self.wrapped(**inputs, **{} if part == "all" else {"part": part}).loss
+    def _pieces_of(self, order: Order, step: int) -> list[Piece]:
+        """On a GPU, those of the epoch's next steps are made meanwhile."""
+        if self._upcoming and self._upcoming[0] is order and self._upcoming[1] == step:
+            stream = self._upcoming[2]
+        else:
+            positions = range(step % self.steps_per_epoch, self.steps_per_epoch)
+            stream = prefetched(partial(self._make_pieces, order), positions, self.accelerator.device)
+        self._upcoming = (order, step + 1, stream) if (step + 1) % self.steps_per_epoch else None
+        return next(stream)
+
+    def _make_pieces(self, order: Order, position: int) -> list[Piece]:
+        start, processes, count = position * self.batch_size, self.accelerator.num_processes, self._piece_count
+        size, pieces = min(self.batch_size, len(order.rows) - start), []
+        for piece in range(self.accelerator.process_index, count, processes):
+            low, high = start + size * piece // count, start + size * (piece + 1) // count
+            # A process left with no rows still runs one, at weight zero, since the others wait for its gradients.
+            weight, high = (high - low) / size * processes, max(high, low + 1)
+            if inputs := self._shapes and self._shapes.batch(order, low, high):
+                pieces.append(Piece(self._compiled, inputs, weight))
+            else:
+                pieces.append(Piece(self.wrapped, self.data.batch(self.model, order, low, high)[1], weight))
+        return pieces
 
     def _set_learning_rate(self, stage: Stage, step: int) -> None:
         steps = stage.epochs * self.steps_per_epoch

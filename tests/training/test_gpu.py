@@ -1,19 +1,24 @@
 """Training and answering on CUDA. Run with `pytest -m gpu`."""
 
 import math
+import sys
 
 import numpy as np
 import pytest
 import torch
 
 from hf_vqa.data.prepared import PreparedDataset
+from hf_vqa.hardware import COMPILE_VARIABLE, moved
+from hf_vqa.inference import arithmetic
 from hf_vqa.inference.answering import answer_rows
 from hf_vqa.inference.evaluation import photos_for
 from hf_vqa.inference.features import located_rows
 from hf_vqa.inference.photos import NO_PHOTO
 from hf_vqa.models.loading import load_model
 from hf_vqa.training import loop
+from hf_vqa.vision import encoding
 from hf_vqa.vision.backbones import load_backbone
+from hf_vqa.vision.extraction import PhotoCrop, extract, open_store
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.windows import WINDOW_BOXES
 from tests import tiny
@@ -130,3 +135,53 @@ def test_a_training_step_never_waits_for_the_device(options, precision, few_draw
     monkeypatch.setattr(loop.Loop, "step", strict_step)
     tiny.train(few_drawn, tmp_path / "m", backbone=tiny_siglip, precision=precision, **options)
     assert len(checked) > 2
+
+
+def test_a_copy_to_the_device_does_not_wait_for_it():
+    values = torch.arange(2**20)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        copy = moved(values[::2], CUDA)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert torch.equal(copy.cpu(), values[::2])
+
+
+def test_many_questions_in_half_precision_get_the_cpus_answers(drawn_dag, drawn, monkeypatch):
+    model, processor = load_model(drawn_dag)
+    rows = list(located_rows(PreparedDataset.open(drawn), "test"))
+    photos = photos_for(model, rows)
+    on_cpu = [answers[0] for _, answers in answer_rows(model, processor, rows, photos)]
+    monkeypatch.setattr(arithmetic, "MANY_QUESTIONS", 1)
+    photos.keep_on(CUDA)
+    assert arithmetic.gains_from_half(model.to(CUDA), len(rows))
+    on_gpu = [answers[0] for _, answers in answer_rows(model, processor, rows, photos)]
+    assert [best["answer"] for best in on_gpu] == [best["answer"] for best in on_cpu]
+    assert [best["score"] for best in on_gpu] == pytest.approx([best["score"] for best in on_cpu], abs=0.05)
+
+
+@pytest.mark.parametrize("name", ["dag", "bottom-up"])
+def test_cuda_graphs_learn_and_resume_exactly(
+    name, few_drawn, tiny_siglip, deterministic_kernels, tmp_path, monkeypatch
+):
+    monkeypatch.setenv(COMPILE_VARIABLE, "true")
+    torch.compiler.reset()
+    options = {"model": name, "backbone": tiny_siglip, "precision": "auto", "epochs": 12}
+    unbroken = tiny.train(few_drawn, tmp_path / "unbroken", **options)
+    losses = [epoch["loss"] for epoch in tiny.record_of(unbroken)["history"]]
+    assert losses[-1] < losses[0]
+    tiny.train_until_interrupted(monkeypatch, 7, few_drawn, tmp_path / "resumed", **options)
+    resumed = tiny.train(few_drawn, tmp_path / "resumed", **options)
+    torch.testing.assert_close(tiny.weights_of(resumed), tiny.weights_of(unbroken), rtol=0, atol=0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux decodes in processes")
+def test_decoding_processes_start_beside_cuda(few_drawn, tmp_path, monkeypatch):
+    views = [PhotoCrop(path) for path in sorted(few_drawn.rglob("*.png"))]
+    by_threads, by_processes = (
+        open_store(FeatureSpec("pixels"), tmp_path / name) for name in ("threads", "processes")
+    )
+    keys = extract(views, by_threads)
+    monkeypatch.setattr(encoding, "decoding_processes", lambda photos, device: 2)
+    assert extract(views, by_processes) == keys
+    torch.testing.assert_close([by_processes[key] for key in keys], [by_threads[key] for key in keys])

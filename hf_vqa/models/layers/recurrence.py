@@ -55,7 +55,8 @@ class PrefixTree(NamedTuple):
 def read_padded(layer: nn.GRU | nn.LSTM, inputs: Tensor) -> Tensor:
     """(questions, words, width) to (questions, words, hidden), by the layer's own kernel."""
     if not torch.compiler.is_exporting():
-        return layer(inputs)[0]
+        is_unrolled = torch.compiler.is_compiling() and isinstance(layer, nn.GRU)
+        return _read_unrolled(layer, inputs) if is_unrolled else layer(inputs)[0]
     # An export of the kernel is fixed to one number of words, and that of a loop is not.
     weights: Any = layer.weight_ih_l0, layer.weight_hh_l0, layer.bias_ih_l0, layer.bias_hh_l0
 
@@ -72,20 +73,35 @@ def read_padded(layer: nn.GRU | nn.LSTM, inputs: Tensor) -> Tensor:
     return torch.while_loop(lambda at, *_: at[0] < inputs.shape[1], step, start)[-1]
 
 
+def _read_unrolled(gru: Any, inputs: Tensor) -> Tensor:
+    """`torch.compile` would break its graph at the kernel."""
+    from_words = functional.linear(inputs, gru.weight_ih_l0, gru.bias_ih_l0)
+    weight, bias = gru.weight_hh_l0.to(from_words.dtype), gru.bias_hh_l0.to(from_words.dtype)
+    states = [from_words.new_zeros(inputs.shape[0], weight.shape[1])]
+    for from_word in from_words.unbind(1):
+        states.append(_next_state(from_word, states[-1], weight, bias))
+    return torch.stack(states[1:], 1)
+
+
 def read_tree(gru: nn.GRU, embedded: Tensor, tree: PrefixTree) -> Tensor:
     """(distinct words, width) embeddings to (nodes, hidden). On a CPU, this leaves about a third of the arithmetic."""
     word_weight, weight, word_bias, bias = gru.all_weights[0]
     from_words = functional.linear(embedded, word_weight, word_bias)
-    width, states = gru.hidden_size, [from_words.new_zeros(1, gru.hidden_size)]
+    states = [from_words.new_zeros(1, gru.hidden_size)]
     state_weight, state_bias = weight.to(from_words.dtype), bias.to(from_words.dtype)
     inputs = functional.embedding(tree.node_words, from_words).split([len(parents) for parents in tree.parents])
     for from_word, parents in zip(inputs, tree.parents, strict=True):
-        previous = states[-1].index_select(0, parents)
-        word_gates, word_news = from_word.split([2 * width, width], 1)
-        state_gates, state_news = functional.linear(previous, state_weight, state_bias).split([2 * width, width], 1)
-        reset, update = (word_gates + state_gates).sigmoid().chunk(2, 1)
-        states.append(torch.lerp(torch.addcmul(word_news, reset, state_news).tanh(), previous, update))
+        states.append(_next_state(from_word, states[-1].index_select(0, parents), state_weight, state_bias))
     return torch.cat(states[1:])
+
+
+def _next_state(from_word: Tensor, previous: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """One step of a GRU, from the (rows, 3 * hidden) projection of its input."""
+    sizes = [2 * previous.shape[1], previous.shape[1]]
+    word_gates, word_news = from_word.split(sizes, 1)
+    state_gates, state_news = functional.linear(previous, weight, bias).split(sizes, 1)
+    reset, update = (word_gates + state_gates).sigmoid().chunk(2, 1)
+    return torch.lerp(torch.addcmul(word_news, reset, state_news).tanh(), previous, update)
 
 
 def mirrored(states: Tensor, mask: Tensor) -> Tensor:
