@@ -1,57 +1,64 @@
-"""Seconds for each of the other things that users call, from a fresh process, on a small and a large drawn world."""
+"""Every command from a fresh process, on a small and a large part of the real data. The model is the light DAG.
 
+SigLIP's features come from the cache, and `extract` uses the pixel backbone, so these are the times around a backbone.
+"""
+
+import csv
 import json
-import subprocess
-import sys
-import time
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from PIL import Image
-from skimage import data
+import fresh
+from inputs import real_data
+from recording import Comparison, Timed
 
-from hf_vqa.concepts import building
-
-METRIC = """
-from hf_vqa.scoring.modules import load_metric
-load_metric("vqa_accuracy").compute(predictions=["yes"] * {0}, references=[["yes"] * 6 + ["no"] * 4] * {0})
-"""
-FROM_PRETRAINED = "import hf_vqa.models, transformers; transformers.AutoModel.from_pretrained('model')"
+SMALL = 100  # rows, answers or scene graphs
 
 
-def timed(folder: str, *arguments: str) -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
+def write_inputs(folder: Path, most: int | None) -> dict[str, int]:
+    """Returns how many there are of each unit."""
+    with (real_data("daquar") / "questions.csv").open(newline="") as text:
+        every = list(csv.DictReader(text))
+    rows = [
+        row
+        for split in ("train", "test")
+        for row in islice((it for it in every if it["split"] == split), most and most // 2)
+    ]
+    with (folder / "table.csv").open("w", newline="") as text:
+        writer = csv.DictWriter(text, rows[0])
+        writer.writeheader()
+        writer.writerows(rows)
+    answers = json.loads((real_data("answers") / "vqa_v2.json").read_text())[:most]
+    graphs = dict(islice(json.loads((real_data("vrd") / "train_sceneGraphs.json").read_text()).items(), most))
+    (folder / "answers.json").write_text(json.dumps(answers))
+    (folder / "graphs.json").write_text(json.dumps(graphs))
+    tested = sum(row["split"] == "test" for row in rows)
+    counts = {"rows": len(rows), "test rows": tested, "train rows": len(rows) - tested, "answers": len(answers)}
+    return counts | {"photos": len({row["image"] for row in rows}), "graphs": len(graphs)}
 
 
-def run(quick: bool) -> dict[str, float]:
-    results = {}
-    for size, photos in [("small", 60), *[("large", 3_000)] * (not quick)]:
-        commands = {
-            "prepare": f"prepare drawn --photos {photos} --out world",
-            "resplit": "prepare changing-priors world --out priors",
-            "extract": "extract world --backbone pixels --out store",
-            "train": "train --data world --features store --out model --set epochs=1",
-            "evaluate": "evaluate --model model --data world --features store",
-            "report": "evaluate --model model --data world --features store --report report.html",
-            "predict": "predict world --model model --features store --out answers.jsonl",
-        }
-        scripts = {
-            "load_dataset": "import datasets; datasets.load_dataset('world', cache_dir='cache')",
-            "metric": METRIC.format(70 * photos),
-            "from_pretrained": FROM_PRETRAINED,
-        }
-        with TemporaryDirectory() as folder:
-            results |= {
-                f"{name}_{size}": timed(folder, "-m", "hf_vqa", *line.split()) for name, line in commands.items()
-            }
-            results |= {f"{name}_{size}": timed(folder, "-c", script) for name, script in scripts.items()}
+def at_size(most: int | None) -> Iterator[Comparison]:
+    photos, facts = ["--images", real_data("daquar")], ["--facts", real_data("knowledge") / "conceptnet.tsv"]
+    commands = [  # each with its unit, its line and any paths
+        ("prepare table", "rows", "table.csv --out data", photos),
+        ("extract", "photos", "data --backbone pixels --out store", []),
+        ("train", "train rows", "--data data --recipe light --set epochs=1 --out model", []),
+        ("evaluate", "test rows", "--model model --data data --split test --report report.html", []),
+        ("predict", "rows", "table.csv --model model --out sheet.csv", photos),
+        ("score table", "rows", "--answers table.csv --predictions sheet.csv", []),
+        ("cluster", "answers", "answers.json --out groups.json", []),
+        ("generate", "graphs", "--scene-graphs graphs.json --out generated", facts),
+    ]
     with TemporaryDirectory() as folder:
-        Image.fromarray(data.coffee()).save(Path(folder, "coffee.jpg"))
-        Path(folder, "answers.json").write_text(json.dumps(building.curated_label_space().concepts))
-        results["help"] = timed(folder, "-m", "hf_vqa", "--help")
-        results["cluster"] = timed(folder, "-m", "hf_vqa", "cluster", "answers.json", "--out", "groups.json")
-        results["ask_dag"] = timed(folder, "-m", "hf_vqa", "ask", "coffee.jpg", "What color is the cup?")
-        results["ask_kmnet"] = timed(folder, "-m", "hf_vqa", "ask", "coffee.jpg", "What here is used for stirring?")
-    return results
+        counts = write_inputs(Path(folder), most)
+        for name, unit, line, paths in commands:
+            seconds, peak = fresh.command(*name.split(), *line.split(), *paths, folder=Path(folder))
+            work = f"{name}, {'small' if most else 'large'}"
+            yield Comparison(work, Timed("hf-vqa", seconds), None, counts[unit], unit, notes={"peak_gigabytes": peak})
+
+
+def run(quick: bool) -> list[Comparison]:
+    rows = [Comparison("--help", Timed("hf-vqa", fresh.command("--help")[0]), unit="calls"), *at_size(SMALL)]
+    return rows if quick else [*rows, *at_size(None)]

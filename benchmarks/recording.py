@@ -81,10 +81,10 @@ def lines(data: Mapping[str, Any]) -> list[str]:
         ratio = f": {row['speed_ratio']:.2f} times the peer's speed" if "peer" in row else ""
         shown.append(f"  {row['work']}{ratio} {row.get('notes', '')}".rstrip())
         for side in filter(None, (row["ours"], row.get("peer"))):
-            name = " in ".join(filter(None, (side["model"], side.get("precision"))))
+            name = side["model"] + (f" ({side['precision']})" if "precision" in side else "")
             accuracy = f"{side['accuracy']:8.1f}%" if "accuracy" in side else ""
             shown.append(
-                f"    {name:<44}{side['seconds']:9.4g} s{side['per_second']:10,.1f} {row['unit']}/s{accuracy}"
+                f"    {name:<48}{side['seconds']:9.4g} s{side['per_second']:10,.1f} {row['unit']}/s{accuracy}"
             )
     return shown
 

@@ -17,7 +17,6 @@ import recording
 
 BENCHMARKS = {  # each function takes `quick`, and returns `recording.Results`
     "train": "throughput.train",
-    "to-accuracy": "to_accuracy.run",
     "infer": "throughput.infer",
     "photo": "latency.photo",
     "follow-up": "latency.follow_up",
@@ -30,6 +29,7 @@ BENCHMARKS = {  # each function takes `quick`, and returns `recording.Results`
     "generate": "generate.run",
     "prepare-gqa": "prepare_gqa.run",
     "commands": "commands.run",
+    "interfaces": "interfaces.run",
 }
 
 

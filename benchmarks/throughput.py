@@ -1,145 +1,178 @@
-"""Questions per second in training and in `predict`, against Bottom-Up."""
+"""Questions a second in training and in `predict`, against Bottom-Up.
+
+`train` and `infer` need models that have learnt DAQUAR. The first run trains them, into the folder in HF_VQA_MODELS.
+"""
 
 import json
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
+from unittest.mock import patch
 
-import torch
-from inputs import ROOT, real_data, write_vqa_shaped
-from peers import BATCH_SIZE, BottomUpRun
+import numpy as np
+from inputs import ROOT, real_data
+from plain_bottom_up import PUBLISHED_BATCH, BottomUpScript
+from recording import Comparison, Timed
+from safetensors.torch import load_file, save_file
 from timing import in_turns
 
 from hf_vqa.cli.main import main
-from hf_vqa.concepts.building import build_label_space
+from hf_vqa.data.manifest import split_file
+from hf_vqa.data.opening import open_dataset
 from hf_vqa.data.prepared import PreparedDataset
-from hf_vqa.hardware import default_device, fast_precision
+from hf_vqa.hardware import COMPILE_VARIABLE, default_device, fast_precision
+from hf_vqa.inference.features import StoredPhotos, located_rows, store_for
 from hf_vqa.inference.prediction import predict
 from hf_vqa.inference.sources import question_source
+from hf_vqa.models.loading import load_model
+from hf_vqa.scoring.summary import row_score
+from hf_vqa.training import run as training
 from hf_vqa.training.accelerators import make_accelerator
+from hf_vqa.training.checkpoints import Progress, copy_of_weights
 from hf_vqa.training.data import TrainingData
 from hf_vqa.training.fitting import Run
 from hf_vqa.training.plan import TrainingPlan
 from hf_vqa.training.recipe import read_options
 
+MODELS = Path(os.environ.get("HF_VQA_MODELS", ROOT / "runs" / "benchmarks"))
 IS_GPU = default_device().type == "cuda"
-STEPS = 16 if IS_GPU else 2  # in a turn
+HALF = fast_precision(default_device()).replace("no", "fp32")
+QUESTIONS_A_TURN = PUBLISHED_BATCH * (32 if IS_GPU else 2)
+DAG, PUBLISHED, GROUPED, OURS = (
+    "the light DAG",
+    "Bottom-Up, as published",
+    "Bottom-Up, with our batching",
+    "Bottom-Up in hf_vqa, at half the width",
+)
+COMPILED = f"{DAG}, compiled"
+RECIPES = {DAG: ("light-dag", read_options("light")), OURS: ("bottom-up", {"model": "bottom-up"})}
+TEST_SPLIT = "DAQUAR's 5,673 test questions"
 
 
-class Contest:
-    """One set of VQA v2-shaped data, ready for both sides."""
-
-    def __init__(self, folder: Path, questions: int) -> None:
-        self.folder, self.store = folder, write_vqa_shaped(folder, questions)
-        main(["prepare", "vqa-v2", str(folder / "raw"), "--out", str(folder / "data")])
-        self.dataset = PreparedDataset.open(folder / "data")
-        answers = json.loads((real_data("answers") / "vqa_v2.json").read_text())
-        build_label_space(answers).save(folder / "answers.json")
-        rows = list(self.dataset.rows("train"))
-        features = torch.stack([self.store[str(photo + 1)][0] for photo in range(len(self.store))])
-        self.peer = BottomUpRun(rows, [int(row["image_id"]) - 1 for row in rows], features, answers)
-
-    def dag(self, at_paper_size: bool, precision: str) -> Run:
-        options = read_options(ROOT / "recipes/dag-vqa-v2.yaml" if at_paper_size else None)
-        options["settings"] |= {"label_space": str(self.folder / "answers.json"), "min_answer_count": 20}
-        options["optimizer"] = "adamw"  # the default, which is fused; the paper's RMSprop is not
-        options |= {"batch_size": BATCH_SIZE, "questions_per_photo": 16}  # the defaults at VQA v2's real size
-        return new_run(self.dataset, options | {"precision": precision}, self.folder, self.store.folder)
-
-
-def new_run(dataset: PreparedDataset, options: dict[str, Any], folder: Path, features: Path | None = None) -> Run:
-    plan = TrainingPlan(
-        [dataset],
-        options | {"start_from": "nothing", "stages": [], "epochs": 1000, "schedule": "constant"},
-        features=features,
-    )
+def new_run(dataset: PreparedDataset, options: dict[str, Any], folder: Path) -> Run:
+    plan = TrainingPlan([dataset], options | {"start_from": "nothing", "epochs": 1000, "schedule": "constant"})
     return Run(plan, TrainingData(plan), make_accelerator(plan.recipe, folder), Path(mkdtemp(dir=folder)))
 
 
-def stepper(run: Run, steps: int) -> Callable[[], object]:
-    order, counter = run.loop.order(0), count()
+def steps_of(run: Run) -> Iterator[object]:
+    """The real loop, with its reading of rows and features."""
+    run.loop.settle_precision(Progress())
     run.model.train()
-    return lambda: [run.loop.step(order, next(counter) % (run.loop.steps_per_epoch - 1)) for _ in range(steps)]
+    for epoch in count():
+        order, steps = run.loop.order(epoch), run.loop.steps_per_epoch
+        yield from (run.loop.step(order, epoch * steps + step) for step in range(steps - 1))
 
 
-def train(quick: bool) -> dict[str, float]:
-    results = {}
-    with TemporaryDirectory() as folder:
-        contest = Contest(Path(folder), 2_000 if quick else 12_000)
-        has_bf16 = fast_precision(default_device()) == "bf16"
-        for precision, dtype in [("fp32", torch.float32), *[("bf16", torch.bfloat16)] * has_bf16]:
-            contenders = {
-                "bottom_up": lambda dtype=dtype: [contest.peer.step(dtype) for _ in range(STEPS)],
-                "dag": stepper(contest.dag(True, precision), STEPS),
-                "default_dag": stepper(contest.dag(False, precision), STEPS),
-            }
-            for name, took in in_turns(contenders, 1 if quick else 5).items():
-                results[f"{name}_{precision}_per_second"] = STEPS * BATCH_SIZE / took
-            results[f"ratio_{precision}"] = (
-                results[f"dag_{precision}_per_second"] / results[f"bottom_up_{precision}_per_second"]
-            )
-    if has_bf16:
-        results["ratio_bf16_over_fp32"] = results["dag_bf16_per_second"] / results["bottom_up_fp32_per_second"]
-    results["ratio_default_dag_fp32"] = results["default_dag_fp32_per_second"] / results["bottom_up_fp32_per_second"]
-    return {"ratio": results[f"ratio_{precision}"]} | results
+def a_turn_of(steps: Iterator[object], batch_size: int) -> Callable[[], object]:
+    return lambda: list(islice(steps, QUESTIONS_A_TURN // batch_size))
 
 
-def infer(quick: bool) -> dict[str, float]:
-    """The whole of `predict`, from Parquet to JSON Lines, against the peer's bare forward passes."""
-    questions = 2_000 if quick else 50_000 if IS_GPU else 12_000
-    peer_questions = questions if IS_GPU else 3 * BATCH_SIZE
-    with TemporaryDirectory() as folder:
-        contest = Contest(Path(folder), questions)
-        rows = question_source(str(contest.dataset.folder), "train", None)
-        contenders: dict[str, Callable[[], object]] = {"bottom_up": partial(contest.peer.answer, 0, peer_questions)}
-        for name, at_paper_size in [("default_dag", False), ("paper_dag", True)]:
-            run = contest.dag(at_paper_size, "fp32")
-            stepper(run, 2 if quick else 60)()  # the cost depends on the groups chosen, so it must know them roughly
-            out = Path(folder, f"{name}.jsonl")
-            contenders[name] = partial(
-                predict, run.model.eval(), run.processor, rows, out, features=contest.store.folder
-            )
-        took = in_turns(contenders, 1 if quick else 3)
-    speeds = {name: (peer_questions if name == "bottom_up" else questions) / time for name, time in took.items()}
-    ratios = {
-        "ratio": speeds["default_dag"] / speeds["bottom_up"],
-        "ratio_paper_size": speeds["paper_dag"] / speeds["bottom_up"],
-    }
-    return ratios | {f"{name}_per_second": speed for name, speed in speeds.items()}
+def peer_for(dataset: PreparedDataset, spec: Any, folder: Path) -> BottomUpScript:
+    rows = [row for split in dataset.splits for row in located_rows(dataset, split)]
+    photos = StoredPhotos(store_for(spec, None), rows, all_need_photos=True)
+    return BottomUpScript(list(located_rows(dataset, "train")), rows, photos, folder)
 
 
-def kmnet(quick: bool) -> dict[str, float]:
-    """On a benchmark generated from the VRD graphs. Bottom-Up gets the same questions and features."""
+class Contest:
+    """Every contender, trained on DAQUAR with the same features, and ready to answer its test split."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.dataset = folder, open_dataset(real_data("daquar") / "questions.csv", None, None, "train")
+        self.predictors: dict[str, Callable[[], object]] = {}
+        for name, (model_folder, options) in RECIPES.items():
+            if not (MODELS / model_folder).exists():
+                training.train(self.dataset, MODELS / model_folder, options)
+            model, processor = load_model(MODELS / model_folder)
+            self.predictors[name] = partial(self._predict, model.to(default_device()), processor, folder / name)
+        recipe = json.loads((MODELS / "light-dag" / "training.json").read_text())["recipe"]
+        self.batching = recipe["batch_size"], recipe["questions_per_photo"]
+        self.peer, weights = peer_for(self.dataset, model.config.feature_spec, folder), MODELS / "plain.safetensors"
+        if not weights.exists():
+            self.peer.fit(list(self.dataset.rows("validation")), *self.batching)
+            save_file(copy_of_weights(self.peer.model), weights)
+        self.peer.model.load_state_dict(load_file(weights))
+        answer = partial(self.peer.predict, self.peer.for_answering(), self.dataset.folder / split_file("test"))
+        self.predictors |= {name: partial(answer, folder / name, name == GROUPED) for name in (PUBLISHED, GROUPED)}
+
+    def _predict(self, model: Any, processor: Any, out: Path) -> None:
+        predict(model, processor, question_source(self.dataset.folder, "test"), out)
+
+    def accuracy(self, name: str) -> float:
+        """Of the file that this contender wrote."""
+        answers = map(json.loads, (self.folder / name).read_text().splitlines())
+        pairs = zip(self.dataset.rows("test"), answers, strict=True)
+        return 100 * float(np.mean([row_score(row, given["answer"]) for row, given in pairs]))
+
+
+def train(quick: bool) -> list[Comparison]:
+    """Both rows of the plain Bottom-Up show the accuracy of one training, which used our batching."""
+    with TemporaryDirectory() as name:
+        contest, accuracy = Contest(Path(name)), {}
+        for model in (DAG, OURS, GROUPED):
+            contest.predictors[model]()
+            accuracy[model] = contest.accuracy(model)
+        size = contest.batching[0]
+        variants = {f"{DAG}, fixed to {it}": {"precision": it} for it in ("fp32", HALF)}
+        recipes = {model: options for model, (_, options) in RECIPES.items()} | variants
+        runs = {model: new_run(contest.dataset, options, contest.folder) for model, options in recipes.items()}
+        if IS_GPU:
+            variants[COMPILED] = {}
+            with patch.dict(os.environ, {COMPILE_VARIABLE: "true"}):
+                runs[COMPILED] = new_run(contest.dataset, recipes[DAG], contest.folder)
+        turns = {model: a_turn_of(steps_of(run), size) for model, run in runs.items()}
+        for turn in [*turns.values()] * (0 if quick else 4):  # a real run soon has a kernel for most shapes
+            turn()
+        turns[GROUPED] = a_turn_of(contest.peer.steps(*contest.batching), size)
+        turns[PUBLISHED] = a_turn_of(contest.peer.steps(PUBLISHED_BATCH, None), PUBLISHED_BATCH)
+        took = in_turns(turns, 1 if quick else 5)
+    accuracy[PUBLISHED], precision = (
+        accuracy[GROUPED],
+        {model: run.accelerator.precision for model, run in runs.items()},
+    )
+    timed = {model: Timed(model, took[model], accuracy.get(model), precision.get(model, HALF)) for model in took}
+    row = partial(Comparison, "Training", count=QUESTIONS_A_TURN)
+    return [
+        *(row(timed[DAG], timed[peer], scored_on=TEST_SPLIT) for peer in (PUBLISHED, GROUPED, OURS)),
+        *(row(timed[variant], timed[GROUPED]) for variant in variants),
+    ]
+
+
+def infer(quick: bool) -> list[Comparison]:
+    """Each side reads the questions from Parquet and the features from disk, and writes JSON Lines."""
+    with TemporaryDirectory() as name:
+        contest = Contest(Path(name))
+        took = in_turns(contest.predictors, 1 if quick else 7)
+        precision = {model: HALF if IS_GPU or model in (PUBLISHED, GROUPED) else "fp32" for model in took}
+        timed = {model: Timed(model, took[model], contest.accuracy(model), precision[model]) for model in took}
+    row = partial(Comparison, "predict", count=contest.dataset.num_rows("test"), scored_on=TEST_SPLIT)
+    return [row(timed[DAG], timed[peer]) for peer in (PUBLISHED, GROUPED, OURS)]
+
+
+def kmnet(quick: bool) -> list[Comparison]:
+    """Speed alone, on a benchmark generated from the VRD graphs. Bottom-Up gets the same questions and features."""
     with TemporaryDirectory() as name:
         folder, vrd = Path(name), real_data("vrd")
         graphs = ["--scene-graphs", str(vrd / "train_sceneGraphs.json")]
         facts = ["--facts", str(real_data("knowledge") / "conceptnet.tsv")]
         main(["generate", *graphs, *facts, "--images", str(vrd / "images"), "--out", str(folder / "data")])
         dataset = PreparedDataset.open(folder / "data")
-        split = dataset.splits[0]
-        run = new_run(dataset, {"model": "kmnet", "batch_size": BATCH_SIZE, "precision": "fp32"}, folder)
-        photos, rows = run.data.photos, list(run.data.rows())
-        features = torch.stack([photos.store[key][0] for key in photos.keys])
-        peer = BottomUpRun(
-            rows, [photos.number(row) for row in rows], features, sorted({row["answer"] for row in rows})
-        )
-        stepper(run, 2 if quick else 60)()  # the parser must work, or inference would stop early
-        training = in_turns(
-            {"bottom_up": lambda: [peer.step() for _ in range(STEPS)], "kmnet": stepper(run, STEPS)}, 3
-        )
-        questions = question_source(str(dataset.folder), split, None)
-        answer = partial(predict, run.model.eval(), run.processor, questions, folder / "answers.jsonl")
-        inference = in_turns({"bottom_up": partial(peer.answer, 0, len(rows)), "kmnet": answer}, 1 if quick else 3)
-    ratios = {
-        "ratio_training": training["bottom_up"] / training["kmnet"],
-        "ratio_inference": inference["bottom_up"] / inference["kmnet"],
-    }
-    return {
-        "ratio": min(ratios.values()),
-        **ratios,
-        "kmnet_training_per_second": STEPS * BATCH_SIZE / training["kmnet"],
-        "kmnet_inference_per_second": len(rows) / inference["kmnet"],
-    }
+        options = {"model": "kmnet", "batch_size": PUBLISHED_BATCH} | ({"backbone": "pixels"} if quick else {})
+        run = new_run(dataset, options, folder)
+        peer, steps = peer_for(dataset, run.plan.spec, folder), steps_of(run)
+        list(islice(steps, 2 if quick else 60))  # the parser must work, or inference would stop early
+        both = {"kmnet": steps, GROUPED: peer.steps(PUBLISHED_BATCH, run.recipe.questions_per_photo)}
+        learning = in_turns({model: a_turn_of(it, PUBLISHED_BATCH) for model, it in both.items()}, 1 if quick else 3)
+        source, questions = question_source(dataset.folder, "train"), dataset.folder / split_file("train")
+        predictors = {
+            "kmnet": partial(predict, run.model.eval(), run.processor, source, folder / "ours.jsonl"),
+            GROUPED: partial(peer.predict, peer.for_answering(), questions, folder / "theirs.jsonl", grouped=True),
+        }
+        answering = in_turns(predictors, 1 if quick else 3)
+    return [
+        Comparison(work, Timed("KM-net", took["kmnet"]), Timed(GROUPED, took[GROUPED]), questions)
+        for work, took, questions in [("Training", learning, QUESTIONS_A_TURN), ("predict", answering, source.count)]
+    ]
