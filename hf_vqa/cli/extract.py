@@ -75,7 +75,7 @@ def _tend_cache(options: argparse.Namespace) -> None:
     if options.sources or options.published or options.out:
         raise InputError("--list and --prune are about the cache, and take no photos or --out")
 
-    from hf_vqa.vision.inventory import cached_stores, prune, size_of
+    from hf_vqa.vision.inventory import cached_stores, compiled_sizes, prune, size_of
 
     if options.prune:
         print(f"Freed {prune(options.prune) / 1e6:,.0f} MB.")
@@ -83,3 +83,5 @@ def _tend_cache(options: argparse.Namespace) -> None:
         print(f"{'entries':>9}{'features':>12}{'results':>12}  store")
         for folder, entries, features, results in map(size_of, cached_stores()):
             print(f"{entries:>9,}{features / 1e6:>9,.0f} MB{results / 1e6:>9,.0f} MB  {folder.name}")
+        for folder, size in compiled_sizes().items():
+            print(f"{'':>9}{size / 1e6:>9,.0f} MB{'':>12}  {folder.name} (networks prepared for the processor)")

@@ -23,6 +23,7 @@ from hf_vqa.vision.regions import Regions
 
 CHUNK = 16_384  # rows regrouped by photo at a time
 RUN_LENGTH = 32
+NO_REGIONS = Regions(*torch.empty(3, 0))
 Result = TypeVar("Result")
 Answers = list[list[Answer]]
 
@@ -32,6 +33,7 @@ def over_batches(
     rows: Iterable[Row],
     photos: PhotoSource,
     device: torch.device,
+    needs_regions: bool = True,
 ) -> Iterator[tuple[Row, Result]]:
     """Each row with its result. Processes share a store's batches and all get every result, each exactly once."""
     is_shared, stream = not isinstance(photos, GivenPhotos), iter(rows)
@@ -51,7 +53,12 @@ def over_batches(
                 batch = [
                     {**row, "patches": photos.patches(numbers[at])} for row, at in zip(batch, positions, strict=True)
                 ]
-            return positions, photos.regions(numbers[firsts], device), photo_index, batch
+            return (
+                positions,
+                photos.regions(numbers[firsts], device) if needs_regions else NO_REGIONS,
+                photo_index,
+                batch,
+            )
 
         return prefetched(make_batch, range(0, len(chunk), batch_size)[first::step], device)
 
@@ -96,7 +103,8 @@ def answer_rows(
             return model.answer(processor, regions, photo_index, questions, count)
 
     def answered(chunk: list[Row], arithmetic: Any, count: int = top_k) -> Answers:
-        return [answers for _, answers in over_batches(partial(work, arithmetic, count), chunk, photos, device)]
+        done = over_batches(partial(work, arithmetic, count), chunk, photos, device, model.answers_from_regions)
+        return [answers for _, answers in done]
 
     def answered_in_half(chunk: list[Row]) -> Answers:
         """The close calls are answered again in float32."""

@@ -157,6 +157,11 @@ class VqaModel(PreTrainedModel):
     needs_photos: ClassVar[bool] = True
     training_defaults: ClassVar[dict[str, Any]] = {}  # where this model departs from the default recipe
 
+    @property
+    def answers_from_regions(self) -> bool:
+        """False if `answer` reads only its rows' `patches`, which spares pooling them."""
+        return True
+
     @classmethod
     def for_corpus(cls, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[Self, VqaProcessor]:
         """An untrained model and its processor, sized for the corpus. `training.building` makes the classifiers."""

@@ -23,7 +23,7 @@ LONGEST_INPUT = 512  # tokens; only word pieces or punctuation can reach it with
 
 def answer(dag: Dag, rows: Sequence[Row], top_k: int) -> list[list[Answer]]:
     """Each row's answers, best first. One that should be declined has a `note`. Boxes are fractions of the photo."""
-    return by_photos(rows, lambda some: _answer(dag, some, top_k))
+    return by_photos(dag, rows, lambda some: _answer(dag, some, top_k))
 
 
 def _answer(dag: Dag, rows: Sequence[Row], top_k: int) -> list[list[Answer]]:

@@ -82,5 +82,5 @@ class ExportedDag:
         pixels, size = photo_pixels(photo, self.dag.encoder.settings.side)
         if (patches := self._recent.get(key := blake2b(pixels.data).hexdigest())) is None:
             [[features]] = self.dag.encoder.networks.image_encoder(pixels[None])
-            patches = self._recent[key] = Patches(key, features.astype(np.float16))  # as a feature store keeps them
+            patches = self._recent[key] = Patches(key, features)
         return patches, size

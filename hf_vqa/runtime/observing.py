@@ -1,7 +1,7 @@
 """All the frozen work on a question: BLIP's view of it, and the evidence. Training and answering both start here."""
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -33,14 +33,13 @@ class Observation(NamedTuple):
         return self.outputs._asdict() | {"absence": [self.findings.absence]}
 
 
-def by_photos(rows: Sequence[Row], work: Callable[[list[Row]], Sequence[Result]]) -> list[Result]:
+def by_photos(dag: Dag, rows: Sequence[Row], work: Callable[[list[Row]], Sequence[Result]]) -> list[Result]:
     """Each row's result. `work` gets a few photos' rows at a time, so that their keys are computed only once."""
     order = sorted(range(len(rows)), key=lambda at: rows[at]["patches"].key)
     photos = [list(run) for _, run in groupby(order, lambda at: rows[at]["patches"].key)]
-    results: dict[int, Result] = {}
-    for start in range(0, len(photos), REMEMBERED_PHOTOS):
-        places = [at for run in photos[start : start + REMEMBERED_PHOTOS] for at in run]
-        results |= zip(places, work([rows[at] for at in places]), strict=True)
+    pieces = [[*chain(*photos[at : at + REMEMBERED_PHOTOS])] for at in range(0, len(photos), REMEMBERED_PHOTOS)]
+    done = dag.encoder.map(lambda places: work([rows[at] for at in places]), pieces)
+    results = dict(zip(order, chain(*done), strict=True))
     return [results[at] for at in range(len(rows))]
 
 

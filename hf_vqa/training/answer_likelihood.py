@@ -92,7 +92,7 @@ class AnswerLikelihood(nn.Module):
 
     def forward(self, pixels: Tensor, photo_index: Tensor, questions: Tensor, answers: Tensor) -> Tensor:
         """(photos, side, side, 3) bytes and (questions, tokens) ids to (questions,) negative log-likelihoods."""
-        patches = self.image_encoder(pixels)
+        patches = self.image_encoder.patches(pixels)
         mask = questions != IGNORED
         fused = self.network.text_encoder(questions.clamp(min=0), mask, encoder_hidden_states=patches[photo_index])
         written = answers.clamp(min=0)

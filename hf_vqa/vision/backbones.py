@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ from hf_vqa.hardware import fast_dtype
 from hf_vqa.pretrained import load_network, loaded_once, loading
 from hf_vqa.vision.blip import fusion_encoder
 from hf_vqa.vision.fusion import FusionEncoder
+from hf_vqa.vision.sessions import streams
 from hf_vqa.vision.spec import PIXELS, FeatureSpec
 from hf_vqa.vision.windows import WINDOW_BOXES, patch_coverage, tiles
 
@@ -130,18 +132,23 @@ class BlipBackbone(Backbone):
 
     def __init__(self, encoder: FusionEncoder) -> None:
         super().__init__()
-        self.network, self.side = encoder.networks.image_encoder, encoder.settings.side
+        self.encoder, self.side = encoder, encoder.settings.side
         self.boxes = torch.tensor([*tiles(1), *tiles(self.side // encoder.settings.patch_side)])
 
     @staticmethod
     def batch_size(device: torch.device) -> int:
-        return 1 if device.type == "cpu" else 64  # one photo has rows enough to fill a processor
+        return 4 * streams() if device.type == "cpu" else 64
 
     @torch.no_grad()
     def forward(self, pixels: Tensor, boxes: Tensor) -> Tensor:
         if boxes.shape[1] != len(self.boxes):
             raise InputError("BLIP reads whole photos, so questions about a given box need --recipe light")
-        return torch.as_tensor(self.network(pixels)[0]).half()
+        network = self.encoder.networks.image_encoder
+        if pixels.device.type != "cpu":
+            return network(pixels)[0]
+        # One at a time, since a photo in 8 bits has one scale, and has rows enough to fill a core.
+        patches = self.encoder.map(lambda photo: network(photo[None])[0], [*pixels])
+        return torch.from_numpy(np.concatenate(patches))
 
 
 def _fetch_tokenizer(source: dict[str, str]) -> None:

@@ -15,11 +15,12 @@ from hf_vqa.files.cache import UnwritableCacheError
 from hf_vqa.hardware import fast_dtype
 from hf_vqa.pretrained import load_network, loaded_once, loading
 from hf_vqa.vision.blip_networks import Decoder, Fusion, ImageEncoder, PhotoMemory, WordMemory
-from hf_vqa.vision.compiled import ONNX, TORCH, asked_runtime, blip_folder, made_once
+from hf_vqa.vision.compiled import TORCH, asked_runtime, blip_folder, made_once
 from hf_vqa.vision.eager import EagerNetwork
 from hf_vqa.vision.fusion import LANES, SETTINGS, TOKENIZER, WORD_EMBEDDINGS, BlipNetworks, BlipSettings, FusionEncoder
 from hf_vqa.vision.onnx_writing import Varying, write_onnx
 from hf_vqa.vision.quantising import BLOCK, PhotoInt8Linear, TextInt8Linear, quantise, smooth
+from hf_vqa.vision.sessions import ONNX
 from hf_vqa.vision.spec import FeatureSpec
 
 logger = logging.getLogger(__name__)
@@ -114,7 +115,7 @@ def _examples(modules: dict[str, nn.Module], settings: BlipSettings, config: Any
         return Varying(torch.zeros(shape, dtype=torch.long), tuple(range(len(shape))))
 
     hidden, tokens, texts = config.text_config.hidden_size, 7, 2
-    patches = torch.zeros(settings.patches, config.vision_config.hidden_size)
+    patches = torch.zeros(settings.patches, config.vision_config.hidden_size).half()
     memory = [Varying(part.contiguous(), (2 - at % 2,)) for at, part in enumerate(modules["photo_memory"](patches))]
     packing = indices(tokens), indices(texts, LANES), indices(tokens), numbers(texts, 1, LANES, LANES, axes=(0, 2, 3))
     averages = numbers(texts, tokens, axes=(0, 1)), numbers(3, tokens, axes=(0, 1))

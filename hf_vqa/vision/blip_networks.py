@@ -63,7 +63,10 @@ class ImageEncoder(nn.Module):
         self.deviation = nn.Buffer(255 * torch.tensor(preprocessing["image_std"]), persistent=False)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        """(photos, side, side, 3) bytes to (photos, 1 + patches, hidden)."""
+        """(photos, side, side, 3) bytes to (photos, 1 + patches, hidden), in half precision as they are stored."""
+        return self.patches(pixels).half()
+
+    def patches(self, pixels: Tensor) -> Tensor:
         pixels = ((pixels.float() - self.mean) / self.deviation).permute(0, 3, 1, 2)
         states = self.vision.embeddings(pixels, interpolate_pos_encoding=True)
         for layer in self.vision.encoder.layers:
@@ -96,7 +99,7 @@ class PhotoMemory(WordMemory):
     """The same for a photo's patches, with keys as (heads, width, patches) and values as (heads, patches, width)."""
 
     def forward(self, states: Tensor) -> list[Tensor]:
-        parts = [split_heads(part, self.heads) for part in super().forward(states)]
+        parts = [split_heads(part, self.heads) for part in super().forward(states.to(self.parts[0].bias.dtype))]
         return [part if at % 2 else part.mT for at, part in enumerate(parts)]
 
 

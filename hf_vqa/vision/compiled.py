@@ -8,10 +8,11 @@ from hf_vqa import __version__
 from hf_vqa.errors import InputError
 from hf_vqa.files.cache import cache_folder
 from hf_vqa.files.writing import atomic_folder
+from hf_vqa.vision.sessions import ONNX
 from hf_vqa.vision.spec import FeatureSpec
 
-GRAPHS_VERSION = 1  # of the networks' inputs and outputs, and of the files beside them
-RUNTIME_VARIABLE, TORCH, ONNX = "HF_VQA_RUNTIME", "torch", "onnx"
+GRAPHS_VERSION = 2  # of the networks' inputs and outputs, and of the files beside them
+RUNTIME_VARIABLE, TORCH = "HF_VQA_RUNTIME", "torch"
 COMPILED = "onnx"  # the beginning of the folder's name in the cache
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -24,7 +25,9 @@ class EagerNetwork:
 
     @torch.no_grad()
     def __call__(self, *inputs: Any) -> Sequence[Any]:
-        tensors = (moved(it if isinstance(it, Tensor) else torch.tensor(it), self.device) for it in inputs)
+        tensors = (
+            moved(it if isinstance(it, Tensor) else torch.from_numpy(np.array(it)), self.device) for it in inputs
+        )
         outputs = self.module(*(it.to(self.dtype or it.dtype) if it.is_floating_point() else it for it in tensors))
         outputs = [outputs] if isinstance(outputs, Tensor) else outputs
         if self.stays_on_device:

@@ -98,4 +98,9 @@ def encode(
                 continue
             sizes = [len(regions) for regions in of_photo]
             parts = next(features)[: sum(sizes)].split(sizes)
-            yield [Encoded(part.clone(), regions, found[1]) for part, regions in zip(parts, of_photo, strict=True)]
+            yield [Encoded(_copied(part), regions, found[1]) for part, regions in zip(parts, of_photo, strict=True)]
+
+
+def _copied(features: Tensor) -> Tensor:
+    """By NumPy, since torch would wake threads that then spin beside ONNX Runtime's."""
+    return torch.from_numpy(features.numpy().copy())

@@ -4,7 +4,7 @@ A photo's cross-attention keys and values are computed once. A text's result doe
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,9 +13,9 @@ from tokenizers import Tokenizer
 
 from hf_vqa.recent import Recent
 from hf_vqa.vision.packing import Packing, in_pairs
-from hf_vqa.vision.sessions import Network, OnnxNetwork
+from hf_vqa.vision.sessions import ONNX, Network, OnnxNetwork, side_by_side, streams
 
-REMEMBERED_PHOTOS = 4  # their keys and values take 24 MB each, at 288 pixels
+REMEMBERED_PHOTOS = 3  # by each stream; their keys and values take 24 MB each, at 288 pixels
 SUMMARY_LAYERS = 4
 FUSION_STATES = SUMMARY_LAYERS + 2  # with the decoder's first state and the words' mean embedding
 LANES = 16  # padding to whole vector registers keeps sums in the same order, whatever the longest text
@@ -77,7 +77,7 @@ class FusionEncoder:
         self.networks, self.settings, self.tokenizer = networks, settings, tokenizer
         self.word_embeddings = word_embeddings  # (vocabulary, hidden)
         tokenizer.encode_special_tokens = True  # a user's "[SEP]" is only text
-        self._memories: Recent[str, Sequence[Any]] = Recent(REMEMBERED_PHOTOS + 1)  # and an average one
+        self._memories: Recent[str, Sequence[Any]] = Recent((REMEMBERED_PHOTOS + 1) * streams())
 
     @classmethod
     def from_onnx(cls, folder: Path) -> "FusionEncoder":
@@ -88,6 +88,10 @@ class FusionEncoder:
             Tokenizer.from_file(str(folder / TOKENIZER)),
             np.asarray(np.load(folder / WORD_EMBEDDINGS, mmap_mode="r")),
         )
+
+    def map(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+        """Work that calls these networks, in the way that is quickest for their runtime."""
+        return side_by_side(work, items) if self.settings.runtime == ONNX else [work(item) for item in items]
 
     def mean_embeddings(self, texts: Sequence[str]) -> np.ndarray:
         """(texts, hidden) of their words alone, so that a question mark or its lack makes no difference."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from hf_vqa.errors import InputError
 from hf_vqa.files.cache import cache_folder
+from hf_vqa.vision.compiled import COMPILED
 from hf_vqa.vision.result_cache import RESULTS
 from hf_vqa.vision.spec import IMPORTED
 from hf_vqa.vision.store import MANIFEST, FeatureStore
@@ -34,11 +35,18 @@ def size_of(store: FeatureStore) -> StoreSize:
     return StoreSize(store.folder, len(store), features, results)
 
 
+def compiled_sizes() -> dict[Path, int]:
+    """The bytes in each release's folder of ONNX files."""
+    folders = sorted(folder for folder in cache_folder().glob(f"{COMPILED}-*-*") if not (folder / MANIFEST).exists())
+    return {folder: sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) for folder in folders}
+
+
 def prune(names: Sequence[str]) -> int:
     """Deletes the stores whose names start so, and returns the bytes freed. All of it can be made again."""
     stores = [store for store in cached_stores() if store.spec.method != IMPORTED]
+    compiled = compiled_sizes()
     for name in set(names) - {EVERY_STORE, ONLY_RESULTS}:
-        if not name or not any(store.folder.name.startswith(name) for store in stores):
+        if not name or not any(folder.name.startswith(name) for folder in [*compiled, *(it.folder for it in stores)]):
             raise InputError(f"the cache has no store {name!r}. `hf-vqa extract --list` names them.")
     freed = 0
     for store in stores:
@@ -49,4 +57,8 @@ def prune(names: Sequence[str]) -> int:
         if is_named:
             shutil.rmtree(store.folder)
             freed += size.feature_bytes
+    for folder, compiled_bytes in compiled.items():
+        if EVERY_STORE in names or folder.name.startswith(tuple(names)):
+            shutil.rmtree(folder)
+            freed += compiled_bytes
     return freed

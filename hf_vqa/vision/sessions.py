@@ -2,15 +2,22 @@
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from threading import Lock
-from typing import Any
+from threading import Lock, local
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hf_vqa.errors import InputError
 
+ONNX = "onnx"  # this runtime's name
+MOST_STREAMS = 8  # each holds a few photos' keys and values
 Network = Callable[..., Sequence[Any]]  # arrays in and arrays out, in the order of a module's `forward`
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_stream = local()  # has `threads` in a thread of `side_by_side`
 
 
 class OnnxNetwork:
@@ -22,15 +29,37 @@ class OnnxNetwork:
 
     def __init__(self, file: Path) -> None:
         self.file, self._lock = file, Lock()
-        self._session: Any = None
+        self._sessions: dict[int, Any] = {}  # by their number of threads
 
     def __call__(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
+        threads = getattr(_stream, "threads", 0) or cores()
         with self._lock:
-            if self._session is None:
-                self._session = _open(self.file)
-                self._types = {it.name: _TYPES[it.type] for it in self._session.get_inputs()}
+            if (session := self._sessions.get(threads)) is None:
+                session = self._sessions[threads] = _open(self.file, threads)
+                self._types = {it.name: _TYPES[it.type] for it in session.get_inputs()}
         given = zip(self._types.items(), inputs, strict=True)
-        return self._session.run(None, {name: np.asarray(values, kind) for (name, kind), values in given})
+        return session.run(None, {name: np.asarray(values, kind) for (name, kind), values in given})
+
+
+def cores() -> int:
+    """Those that this process may use. `accelerate launch` shares them out by the variable that torch reads too."""
+    if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(threads):
+        return int(threads)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def streams() -> int:
+    return min(cores(), MOST_STREAMS)
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`map`, for work in ONNX Runtime. A core that has items to itself gets more done than one that shares each."""
+    if len(items) < streams() or streams() == 1:
+        return [*map(work, items)]
+    with ThreadPoolExecutor(
+        streams(), initializer=setattr, initargs=(_stream, "threads", cores() // streams())
+    ) as pool:
+        return list(pool.map(work, items))
 
 
 _TYPES = {f"tensor({name})": np.dtype(name) for name in ("float16", "int64", "uint8", "bool")} | {
@@ -38,12 +67,11 @@ _TYPES = {f"tensor({name})": np.dtype(name) for name in ("float16", "int64", "ui
 }
 
 
-def _open(file: Path) -> Any:
+def _open(file: Path, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    threads = os.environ.get("OMP_NUM_THREADS", "")  # as torch is told, and as `accelerate launch` shares out cores
-    options.intra_op_num_threads = int(threads) if threads.isdigit() else 0
+    options.intra_op_num_threads = threads
     options.add_session_config_entry("session.force_spinning_stop", "1")  # the next network needs the cores
     options.enable_mem_pattern = False  # it would keep a plan for every shape that it meets
     options.log_severity_level = 3

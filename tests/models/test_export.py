@@ -10,6 +10,7 @@ from skimage import data
 
 import hf_vqa
 from hf_vqa.runtime.exported import ExportedDag
+from hf_vqa.vision import recent
 from tests import tiny
 
 ASKED = [
@@ -96,3 +97,22 @@ def test_an_export_never_replaces_other_files(folder, tmp_path, capsys):
 def test_other_models_are_refused_with_the_reason(drawn_dag, tmp_path, capsys):
     assert tiny.run("export", drawn_dag, "--out", tmp_path / "out") == 1
     assert "only starter-dag" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_work_side_by_side_gives_the_same_answers(folder, monkeypatch):
+    rows = [row | {"image": Image.fromarray(data.coffee()[at:])} for at, row in enumerate(ASKED[:6])]
+    results = []
+    for threads in ("1", "2"):
+        monkeypatch.setenv("OMP_NUM_THREADS", threads)
+        recent._recent.clear()
+        results.append(hf_vqa.pipeline("starter-dag", device="cpu")(rows))
+    assert results[0] == tiny.nearly(results[1], 1e-3)
+
+
+def test_ask_imports_neither_torch_nor_transformers_once_its_files_are_made(folder):
+    script = "import sys; from hf_vqa.cli.main import main; main(sys.argv[1:]); print('torch' in sys.modules)"
+    asked = ["ask", str(folder / "0.jpg"), "How many cups are there?"]
+    assert tiny.run(*asked) == 0
+    for model in ([], ["--model", str(folder / "export")]):
+        printed = subprocess.check_output([sys.executable, "-c", script, *asked, *model], text=True)
+        assert printed.startswith("1  (") and printed.endswith("False\n")

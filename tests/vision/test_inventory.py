@@ -1,5 +1,6 @@
 """`extract --list` and `--prune`."""
 
+from hf_vqa.vision.compiled import compiled_folder, made_once
 from hf_vqa.vision.result_cache import RESULTS
 from tests import tiny
 
@@ -20,3 +21,11 @@ def test_pruning_deletes_only_what_is_named(few_drawn, tmp_path, monkeypatch, ca
     assert not (store / RESULTS).exists() and any(store.glob("*.safetensors"))
     assert tiny.run("extract", "--prune", "pixels") == 0
     assert not store.exists() and (tmp_path / "notes.txt").exists()
+
+
+def test_the_onnx_files_are_listed_and_pruned(tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("HF_VQA_CACHE", str(tmp_path))
+    folder = made_once(compiled_folder("parser"), lambda to: (to / "network.onnx").write_bytes(bytes(2_000_000)))
+    assert tiny.run("extract", "--list") == 0 and "2 MB" in capsys.readouterr().out
+    assert tiny.run("extract", "--prune", "results") == 0 and folder.exists()
+    assert tiny.run("extract", "--prune", "onnx") == 0 and not folder.exists()

@@ -197,6 +197,10 @@ class DagModel(ClassifierModel):
         return self
 
     @property
+    def answers_from_regions(self) -> bool:
+        return self.prior is None
+
+    @property
     def slot_bias(self) -> Tensor:
         return self.networks[-1].recognizer.slot_output.bias
 

@@ -20,11 +20,11 @@ from hf_vqa.runtime.examining import PhotoPhrase, examine
 from hf_vqa.runtime.observing import Observation, by_photos, observe
 from hf_vqa.runtime.probing import Detection, PhraseDetector
 from hf_vqa.vision.blip import fusion_encoder
-from hf_vqa.vision.compiled import ONNX, compiled_folder, made_once
+from hf_vqa.vision.compiled import compiled_folder, made_once
 from hf_vqa.vision.eager import EagerNetwork
 from hf_vqa.vision.fusion import FusionEncoder, Patches
 from hf_vqa.vision.onnx_writing import write_onnx
-from hf_vqa.vision.sessions import Network, OnnxNetwork
+from hf_vqa.vision.sessions import ONNX, Network, OnnxNetwork
 
 _networks: Recent[str, OnnxNetwork] = Recent(16)
 _digests: WeakKeyDictionary[nn.Module, tuple[list, list, str]] = WeakKeyDictionary()
@@ -32,7 +32,8 @@ _digests: WeakKeyDictionary[nn.Module, tuple[list, list, str]] = WeakKeyDictiona
 
 def runtime_of(model: Any, processor: Any = None) -> Dag:
     """It follows the model's weights as they are now, and costs little, so it is made anew for each batch."""
-    evidence, encoder = model.evidence, fusion_encoder(model.config.feature_spec, model.device)
+    evidence, device = model.evidence, model.device
+    encoder = fusion_encoder(model.config.feature_spec, device)
     parser: Network | None
     if encoder.settings.runtime == ONNX:  # small networks take BLIP's runtime, or two pools of threads would fight
         parser = evidence and compiled_parser(model)
@@ -41,14 +42,14 @@ def runtime_of(model: Any, processor: Any = None) -> Dag:
             for at, detector in detectors_of(model).items()
         }
     else:
-        parser = evidence and EagerNetwork(evidence.parser, model.device)
+        parser = evidence and EagerNetwork(evidence.parser, device)
         detectors = {at: _eager_detector(detector) for at, detector in detectors_of(model).items()}
     return Dag(
         encoder=encoder,
         tokenizer=processor and processor.tokenizer.backend_tokenizer,
-        prior=EagerNetwork(Prior(model), model.device),
-        gates=EagerNetwork(Gates(model), model.device),
-        scorer=EagerNetwork(Scorer(model), model.device),
+        prior=EagerNetwork(Prior(model), device),
+        gates=EagerNetwork(Gates(model), device),
+        scorer=EagerNetwork(Scorer(model), device),
         weights=evidence and evidence.weights(),
         parser=parser,
         detectors=detectors,
@@ -121,7 +122,8 @@ def digest(module: nn.Module) -> str:
 
 
 def observations(model: Any, rows: Sequence[Row]) -> list[Observation]:
-    return by_photos(rows, partial(observe, runtime_of(model)))
+    dag = runtime_of(model)
+    return by_photos(dag, rows, partial(observe, dag))
 
 
 def frozen_columns(model: Any, rows: Sequence[Row]) -> Columns:
