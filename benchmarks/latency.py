@@ -1,23 +1,33 @@
-"""From photos on disk: one answer against BLIP, and extraction against the bare backbone."""
+"""From photos on disk: answers against BLIP, and extraction against the bare backbone."""
 
 import os
-from collections.abc import Iterator
-from itertools import count, cycle
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import count, cycle, repeat
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import accuracy
 import torch
+from blip_sheet import write_sheet
 from peers import Blip
 from PIL import Image
+from recording import Comparison, Timed
 from skimage import data
-from timing import in_turns
+from timing import in_turns, seconds
 from transformers import SiglipVisionModel
 
 import hf_vqa
 from hf_vqa.hardware import default_device, fast_dtype
+from hf_vqa.inference.prediction import predict
+from hf_vqa.inference.sources import question_source
 from hf_vqa.pretrained import quietly
+from hf_vqa.starters import starter_features
 from hf_vqa.vision import extraction
 from hf_vqa.vision.backbones import Backbone
+from hf_vqa.vision.blip import fusion_encoder
+from hf_vqa.vision.sessions import ONNX
 from hf_vqa.vision.spec import DEFAULT_BACKBONE, FeatureSpec
 
 MODEL = os.environ.get("HF_VQA_MODEL", "starter-dag")
@@ -40,31 +50,61 @@ def new_photos(folder: Path, number: int, size: tuple[int, int]) -> list[Path]:
     return paths
 
 
-def photo(quick: bool) -> dict[str, float]:
-    vqa, blip, rounds, results = hf_vqa.pipeline(MODEL), Blip(), 1 if quick else 12, {}
-    with TemporaryDirectory() as folder:
-        for suffix, size in [("", (640, 480)), ("_12_megapixels", (4000, 3000))]:
-            photos = new_photos(Path(folder), rounds + 1, size)
-            ours, theirs = zip(photos, cycle(QUESTIONS)), zip(photos, cycle(QUESTIONS))
-            took = in_turns(
-                {"blip": lambda asks=theirs: blip.answer(*next(asks)), "dag": lambda asks=ours: vqa(*next(asks))},
-                rounds,
-            )
-            results[f"ratio{suffix}"] = took["blip"] / took["dag"]
-            results |= {f"{name}_seconds{suffix}": time for name, time in took.items()}
-    return results
+def compared(work: str, took: dict[str, float], count: int = 1) -> Comparison:
+    """The accuracies were measured in the default runtime, so another model or runtime goes without."""
+    device, (accuracies, scored_on) = default_device(), accuracy.recorded()
+    runtime = fusion_encoder(FeatureSpec(**starter_features()), device).settings.runtime
+    ours = Timed(MODEL, took["ours"], accuracies.get(MODEL) if runtime == ONNX else None, runtime)
+    peer = Timed(accuracy.BLIP, took["blip"], accuracies.get(accuracy.BLIP), str(fast_dtype(device)))
+    return Comparison(work, ours, peer, count, scored_on=scored_on)
 
 
-def follow_up(quick: bool) -> dict[str, float]:
-    vqa, blip = hf_vqa.pipeline(MODEL), Blip()
+def every_question(ask: Callable[[Path, str], object], photos: Iterable[Path]) -> Callable[[], object]:
+    """One turn. Questions differ in cost, so each turn has them all."""
+    stream = iter(photos)
+    return lambda: [ask(next(stream), question) for question in QUESTIONS]
+
+
+def photo(quick: bool) -> list[Comparison]:
+    vqa, blip, rounds, rows = hf_vqa.pipeline(MODEL), Blip(), 1 if quick else 4, []
     with TemporaryDirectory() as folder:
-        [path] = new_photos(Path(folder), 1, (640, 480))
-        ours, theirs = cycle(QUESTIONS), cycle(QUESTIONS)
-        took = in_turns(
-            {"blip": lambda: blip.follow_up(path, next(theirs)), "dag": lambda: vqa(path, next(ours))},
-            1 if quick else 12,
-        )
-    return {"ratio": took["blip"] / took["dag"], "blip_seconds": took["blip"], "dag_seconds": took["dag"]}
+        for name, size in [("640 x 480", (640, 480)), ("12 megapixels", (4000, 3000))]:
+            photos = new_photos(Path(folder), len(QUESTIONS) * (rounds + 2), size)
+            contenders = {"blip": every_question(blip.answer, photos), "ours": every_question(vqa, photos)}
+            in_turns(contenders, 1)  # until the memory for recent photos is all in use
+            rows.append(compared(f"A new photo of {name}", in_turns(contenders, max(1, rounds - 1)), len(QUESTIONS)))
+    return rows
+
+
+def follow_up(quick: bool) -> list[Comparison]:
+    vqa, blip, took = hf_vqa.pipeline(MODEL), Blip(), Counter[str]()
+    with TemporaryDirectory() as folder:
+        photos = new_photos(Path(folder), 1 if quick else 4, (640, 480))
+        for path in photos:
+            asks = {"blip": blip.follow_up, "ours": vqa}
+            took.update(in_turns({name: every_question(ask, repeat(path)) for name, ask in asks.items()}, 3))
+    return [compared("A further question", took, len(photos) * len(QUESTIONS))]
+
+
+def sheet(quick: bool) -> list[Comparison]:
+    """Both sides read the photos and write a CSV file. No cache has seen the photos."""
+    vqa, blip, per_turn, turns = hf_vqa.pipeline(MODEL), Blip(), 8 if quick else 100, 1 if quick else 2
+    took = Counter[str]()
+    with TemporaryDirectory() as name:
+        folder, start = Path(name), 0
+        store = extraction.open_store(vqa.model.config.feature_spec, folder / "store").folder
+        photos = new_photos(folder, 12 + turns * per_turn, (640, 480))
+        for turn, size in enumerate([12, *[per_turn] * turns]):  # the first only warms up
+            (own := folder / str(turn)).mkdir()
+            batch, start = [path.rename(own / path.name) for path in photos[start : start + size]], start + size
+            source = question_source(own, None, None, questions=QUESTIONS)
+            contenders = {
+                "blip": partial(write_sheet, blip, batch, QUESTIONS, folder / "blip.csv"),
+                "ours": partial(predict, vqa.model, vqa.processor, source, folder / f"{turn}.csv", features=store),
+            }
+            took.update({side: seconds(work) * bool(turn) for side, work in contenders.items()})
+    count = turns * per_turn
+    return [compared(f"A sheet of {len(QUESTIONS)} questions on {count} photos", took, count * len(QUESTIONS))]
 
 
 def evidence(quick: bool) -> dict[str, float]:

@@ -112,7 +112,7 @@ def test_work_side_by_side_gives_the_same_answers(folder, monkeypatch):
 def test_ask_imports_neither_torch_nor_transformers_once_its_files_are_made(folder):
     script = "import sys; from hf_vqa.cli.main import main; main(sys.argv[1:]); print('torch' in sys.modules)"
     asked = ["ask", str(folder / "0.jpg"), "How many cups are there?"]
-    assert tiny.run(*asked) == 0
-    for model in ([], ["--model", str(folder / "export")]):
+    assert tiny.run(*asked, "--model", "starter-dag") == 0
+    for model in (["--model", "starter-dag"], ["--model", str(folder / "export")]):
         printed = subprocess.check_output([sys.executable, "-c", script, *asked, *model], text=True)
         assert printed.startswith("1  (") and printed.endswith("False\n")
