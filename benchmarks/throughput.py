@@ -158,7 +158,8 @@ def kmnet(quick: bool) -> list[Comparison]:
         folder, vrd = Path(name), real_data("vrd")
         graphs = ["--scene-graphs", str(vrd / "train_sceneGraphs.json")]
         facts = ["--facts", str(real_data("knowledge") / "conceptnet.tsv")]
-        main(["generate", *graphs, *facts, "--images", str(vrd / "images"), "--out", str(folder / "data")])
+        photos = ["--images", str(vrd / "images"), "--per-image", "5"]
+        main(["generate", *graphs, *facts, *photos, "--out", str(folder / "data")])
         dataset = PreparedDataset.open(folder / "data")
         options = {"model": "kmnet", "batch_size": PUBLISHED_BATCH} | ({"backbone": "pixels"} if quick else {})
         run = new_run(dataset, options, folder)
