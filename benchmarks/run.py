@@ -20,6 +20,7 @@ BENCHMARKS = {  # each function takes `quick`, and returns `recording.Results`
     "infer": "throughput.infer",
     "photo": "latency.photo",
     "follow-up": "latency.follow_up",
+    "sheet": "latency.sheet",
     "evidence": "latency.evidence",
     "extract": "latency.extract",
     "kmnet": "throughput.kmnet",

@@ -1,6 +1,8 @@
 """Picks the subcommand, and turns faults in the input into one message."""
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -53,6 +55,9 @@ def _on_device(name: str | None) -> Iterator[None]:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if arguments is None:  # the process is ours. Collecting among the libraries' million objects costs seconds
+        gc.set_threshold(100_000, 20, 100)
+        atexit.register(gc.freeze)
     arguments = sys.argv[1:] if arguments is None else list(arguments)
     options = build_parser(arguments[0] if arguments else None).parse_args(arguments)
     logger = logging.getLogger("hf_vqa")
