@@ -1,9 +1,11 @@
-"""KM-net's cost for each question: in batches against one at a time, and with ten times the facts.
+"""KM-net's cost for each question: in batches against one at a time, and with 100,000 facts against 1,000.
 
-The model is starter-kmnet with ConceptNet's facts, and the questions are generated from the VRD scene graphs.
+The model is starter-kmnet with ConceptNet's facts added, and the questions are FVQA's on the COCO photos. The first
+run embeds the facts, which takes minutes, and later runs find them in the cache.
 """
 
-from collections.abc import Iterator
+import subprocess
+import sys
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -17,46 +19,48 @@ from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.inference.answering import answer_rows
 from hf_vqa.inference.evaluation import photos_for
 from hf_vqa.inference.features import located_rows
-from hf_vqa.knowledge.facts import Fact, read_facts
-from hf_vqa.models.kmnet.memory import Layer, Memory
+from hf_vqa.knowledge.facts import read_facts
 from hf_vqa.models.loading import load_model
 
-SINGLES = 100
-
-
-def tenfold(facts: list[Fact]) -> Iterator[Fact]:
-    """Each entity gets ten times the facts, and each word is in ten times the names."""
-    yield from facts
-    for copy in range(1, 10):
-        for fact in facts:
-            end = Fact._fields[copy % 2 * 2]
-            yield fact._replace(**{end: f"{getattr(fact, end)} {copy}"})
+FEW = 1_000
+SECOND_LOAD = """
+import sys, time
+from hf_vqa.models.loading import load_model
+model, _ = load_model("starter-kmnet")
+started = time.perf_counter()
+model.with_facts(sys.argv[1]).library
+print(time.perf_counter() - started)
+"""
 
 
 def run(quick: bool) -> dict[str, float]:
-    vrd, source = real_data("vrd"), real_data("knowledge") / "conceptnet.tsv"
+    source, coco = real_data("knowledge") / "conceptnet.tsv", real_data("coco")
     model, processor = load_model("starter-kmnet")
     with TemporaryDirectory() as folder:
-        graphs = ["--scene-graphs", str(vrd / "validation_sceneGraphs.json"), "--images", str(vrd / "images")]
-        main(["generate", *graphs, "--facts", str(source), "--per-image", "8", "--out", str(Path(folder, "data"))])
-        dataset = PreparedDataset.open(Path(folder, "data"))
-        rows = sorted(located_rows(dataset, "validation"), key=lambda row: row["image_id"])[: 128 if quick else 1024]
+        splits = ["--images", str(coco / "images"), "--splits-from", str(coco / "questions.csv")]
+        main(["prepare", "fvqa", str(real_data("fvqa")), *splits, "--out", str(Path(folder, "data"))])
+        rows = list(islice(located_rows(PreparedDataset.open(Path(folder, "data")), "validation"), 8 if quick else 32))
     photos = photos_for(model, rows)
-    facts = list(islice(read_facts(source), 5_000 if quick else None))
-    small, large = Memory(Layer(facts, False)), Memory(Layer(tenfold(facts), False))
+    photos.folder = None  # or else DAG's findings would come from the store
+    facts = list(islice(read_facts(source), 2 * FEW if quick else None))
+    few, many = (model.with_facts(part) for part in (facts[:: len(facts) // FEW], facts))
 
-    def answer(memory: Memory, batches: list) -> None:
-        model.memory = memory
+    def answer(informed: object, batches: list) -> None:
+        informed.forget()
         for batch in batches:
-            list(answer_rows(model, processor, batch, photos))
+            list(answer_rows(informed, processor, batch, photos))
 
-    singles = [[row] for row in rows[:: max(1, len(rows) // SINGLES)]]
-    contenders = {"batched": (small, [rows]), "single": (small, singles), "tenfold": (large, [rows])}
-    seconds = in_turns({name: partial(answer, *given) for name, given in contenders.items()}, 1 if quick else 5)
-    batched, single = seconds["batched"] / len(rows), seconds["single"] / len(singles)
-    return {
-        "ratio": single / batched,
-        "ratio_tenfold_facts": seconds["tenfold"] / seconds["batched"],
-        "batched_seconds": batched,
-        "single_seconds": single,
+    contenders = {"batched": (few, [rows]), "single": (few, [[row] for row in rows]), "many": (many, [rows])}
+    for informed, batches in contenders.values():
+        answer(informed, batches[:1])
+    seconds = in_turns({name: partial(answer, *given) for name, given in contenders.items()}, 1 if quick else 3)
+    figures = {
+        "ratio": seconds["single"] / seconds["batched"],
+        "ratio_hundredfold_facts": seconds["many"] / seconds["batched"],
+        "batched_seconds": seconds["batched"] / len(rows),
+        "single_seconds": seconds["single"] / len(rows),
     }
+    if not quick:
+        loaded = subprocess.run([sys.executable, "-c", SECOND_LOAD, source], check=True, capture_output=True)
+        figures["second_load_seconds"] = float(loaded.stdout)
+    return figures

@@ -12,8 +12,11 @@ __version__ = "0.1.0"
 __all__ = ["InputError", "pipeline"]
 
 
-def pipeline(model: str | Path = "starter-dag", **options: Any) -> "VqaPipeline":
-    """Loads a starter, a model folder or a Hub id. `options` are `device`, `revision`, `token` and call defaults."""
+def pipeline(model: str | Path | None = None, **options: Any) -> "VqaPipeline":
+    """Loads a starter, a model folder or a Hub id. With none, the surer of the two starters answers each question.
+
+    `options` are `device`, `revision`, `token` and call defaults.
+    """
     from hf_vqa.pipelines import load_pipeline
 
     return load_pipeline(model, **options)

@@ -17,6 +17,7 @@ from hf_vqa.errors import InputError
 from hf_vqa.files.columns import Columns
 from hf_vqa.hardware import default_device
 from hf_vqa.inference.answering import answer_rows
+from hf_vqa.inference.automatic import load_automatic
 from hf_vqa.inference.photos import GivenPhotos
 from hf_vqa.models.base import Answer
 from hf_vqa.models.loading import load_model
@@ -168,13 +169,13 @@ class VqaPipeline(Pipeline):
 
 
 def load_pipeline(
-    model: str | Path, device: Any = None, revision: str | None = None, token: str | None = None, **options: Any
+    model: str | Path | None, device: Any = None, revision: str | None = None, token: str | None = None, **options: Any
 ) -> VqaPipeline:
-    network, processor = load_model(model, revision=revision, token=token)
+    network, processor = load_automatic() if model is None else load_model(model, revision=revision, token=token)
     vqa = VqaPipeline(
         network, processor=processor, task=TASK, device=default_device() if device is None else device, **options
     )
-    if is_export(folder := Path(model).expanduser()) and model not in STARTERS and device in (None, "cpu"):
+    if model and is_export(folder := Path(model).expanduser()) and model not in STARTERS and device in (None, "cpu"):
         vqa.exported = ExportedDag(folder)
     return vqa
 

@@ -14,7 +14,7 @@ os.environ.update(HF_TOKEN="", HUGGING_FACE_HUB_TOKEN="", HF_TOKEN_PATH=os.devnu
 import pytest
 from hypothesis import settings
 
-from hf_vqa.starters import STARTERS, starter_folder
+from hf_vqa.starters import starter_folder
 from hf_vqa.vision.compiled import compiled_folder
 from tests import tiny
 
@@ -102,9 +102,11 @@ def has_backbones():
     def is_available():
         from huggingface_hub import hf_hub_download
 
-        configs = [json.loads((starter_folder(name) / "config.json").read_text())["features"] for name in STARTERS]
+        config = json.loads((starter_folder("starter-kmnet") / "config.json").read_text())
+        sources = [(config[part]["name"], config[part]["revision"]) for part in ("reader", "sentence_encoder")]
+        sources.append((config["features"]["backbone"], config["features"]["version"]))
         try:
-            return all(hf_hub_download(it["backbone"], "model.safetensors", revision=it["version"]) for it in configs)
+            return all(hf_hub_download(name, "model.safetensors", revision=commit) for name, commit in sources)
         except OSError:
             return False
 

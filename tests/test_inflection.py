@@ -1,4 +1,3 @@
-import json
 import re
 import subprocess
 import sys
@@ -8,8 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hf_vqa.data.generator.english import indefinite, is_action, is_plural
-from hf_vqa.knowledge.entries import entity_key, relation_key
-from hf_vqa.starters import starter_folder
+from hf_vqa.knowledge.entries import relation_key
 from hf_vqa.text.inflection import conjugated, plural, singular
 from hf_vqa.text.verbs import SCENE_VERBS, VERB_OF_FORM
 
@@ -58,12 +56,6 @@ def test_every_form_of_a_scene_verb_is_one_relation():
         len({relation_key(f"{form} near") for form in conjugated(verb)}) == 1 for verb in SCENE_VERBS - {"have"}
     )
     assert is_action("whittle wood", presumed=True) and not is_action("ridden by people", presumed=True)
-
-
-def test_the_starters_things_keep_keys_of_their_own():
-    config = json.loads((starter_folder("starter-kmnet") / "config.json").read_text())
-    things = config["scene_things"] + config["other_things"]
-    assert len(set(map(entity_key, things))) == len(things)
 
 
 def test_the_slow_libraries_load_only_when_needed():

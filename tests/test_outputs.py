@@ -12,7 +12,7 @@ from hf_vqa import InputError, pipeline
 from hf_vqa.files.cells import from_spreadsheet_safe, spreadsheet_safe
 from hf_vqa.files.outputs import OutputFile
 from hf_vqa.knowledge.facts import Fact, read_facts
-from hf_vqa.models.kmnet.memory import Layer, Memory
+from hf_vqa.models.kmnet.memory import FactMemory, Layer
 from hf_vqa.models.loading import load_model
 from tests import tiny
 from tests.stored_samples import DATA, FOLDER, PHOTO
@@ -145,24 +145,24 @@ def test_saving_a_model_again_keeps_a_copy_of_edited_settings_alone(name, tmp_pa
 def test_saving_facts_spares_the_users_tables(name, tmp_path):
     (tmp_path / name).write_text(text := "subject,relation,object\nmug,is,mine\n")
     with pytest.raises(InputError, match=name):
-        Memory(Layer([CUP], False)).save(tmp_path)
+        FactMemory(Layer([CUP], False)).save(tmp_path)
     assert {path.name: path.read_text() for path in tmp_path.glob("*.csv")} == {name: text}
 
 
 def test_saved_facts_can_be_changed_and_saved_again(tmp_path):
-    memory = Memory(Layer([CUP], False))
+    memory = FactMemory(Layer([CUP], False))
     memory.with_facts([PEN]).save(tmp_path)
     memory.save(tmp_path)
     assert not (tmp_path / "added_facts.csv").exists()
     (tmp_path / "facts.csv").write_text("subject,relation,object\ncup,used for,tea\npen,used for,writing\n")
-    Memory.load(tmp_path / "facts.csv", None).without_facts([CUP]).save(tmp_path)
+    FactMemory.load(tmp_path / "facts.csv", None).without_facts([CUP]).save(tmp_path)
     assert list(read_facts(tmp_path / "facts.csv")) == [PEN]
 
 
 def test_a_column_of_notes_beside_the_facts_is_not_lost(tmp_path):
     table = tmp_path / "facts.csv"
     table.write_text(text := "subject,relation,object,note\ncup,used for,tea,checked\npen,used for,writing,\n")
-    memory = Memory.load(table, None)
+    memory = FactMemory.load(table, None)
     memory.with_facts([("mug", "is", "mine")]).save(tmp_path)
     with pytest.raises(InputError, match="edited"):
         memory.without_facts([PEN]).save(tmp_path)
@@ -180,8 +180,8 @@ def test_a_safe_cell_gives_its_text_back_and_starts_no_formula(text):
 def test_saved_facts_hold_no_formula_and_load_as_they_were(tmp_path):
     objects = ["=1+1", "@SUM(A1)", "-2+3", "'=quoted", "'tis", "-5", "+44", "a\r=1"]
     facts = [Fact(f"thing{'s' * number}x", "is", text) for number, text in enumerate(objects)]
-    Memory(Layer(facts, False)).save(tmp_path)
+    FactMemory(Layer(facts, False)).save(tmp_path)
     with (tmp_path / "facts.csv").open(newline="") as file:
         cells = [row["object"] for row in csv.DictReader(file)]
     assert cells == ["'=1+1", "'@SUM(A1)", "'-2+3", "''=quoted", "'tis", "-5", "+44", "a\r=1"]
-    assert list(Memory.load(tmp_path / "facts.csv", None)) == facts
+    assert list(FactMemory.load(tmp_path / "facts.csv", None)) == facts

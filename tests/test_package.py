@@ -97,5 +97,5 @@ def test_the_starters_total_at_most_40_mb():
 def test_a_starter_answers_about_a_real_photo(name, photo, question, answer, has_backbones):
     vqa = hf_vqa.pipeline(name)
     if not has_backbones():
-        pytest.skip("needs BLIP and SigLIP")
+        pytest.skip("needs BLIP and MiniLM")
     assert vqa(Image.fromarray(photo()), question)[0]["answer"] == answer

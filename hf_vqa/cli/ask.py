@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from hf_vqa.choosing import is_worth_asking_kmnet
 from hf_vqa.cli.options import (
     add_answer_options,
     add_model_options,
@@ -41,9 +42,11 @@ def run(options: argparse.Namespace) -> None:
 
     question = checked_question(options.question)
     is_plain = not (options.facts or options.concepts) and os.environ["HF_VQA_DEVICE"] in ("", "cpu")
-    vqa = (is_plain and options.model and quick_model(options.model)) or _pipeline(question, options)
+    quick = quick_model(options.model or "starter-dag") if is_plain else None
     settings = {name: getattr(options, name) for name in ("top_k", "threshold", "choices", "force_answer")}
-    answers = vqa(options.image, question, **settings)
+    answers: Any = quick and quick(options.image, question, **settings)
+    if not answers or (not options.model and is_worth_asking_kmnet(question, answers, has_own_facts=False)):
+        answers = _pipeline(options)(options.image, question, **settings)
     print(json.dumps(answers, indent=2) if options.json else "\n".join(_lines(answers)))
     if options.plot:
         from hf_vqa.report.plot import plot_answer
@@ -51,21 +54,12 @@ def run(options: argparse.Namespace) -> None:
         plot_answer(options.plot, options.image, question, answers, overwrite=options.overwrite)
 
 
-def _pipeline(question: str, options: argparse.Namespace) -> Any:
+def _pipeline(options: argparse.Namespace) -> Any:
     from hf_vqa.models.processing import TASK
     from hf_vqa.pipelines import VqaPipeline
 
-    model, processor = open_model(options.model, options) if options.model else _suitable_starter(question, options)
+    model, processor = open_model(options.model, options)
     return VqaPipeline(model, processor=processor, task=TASK, device=model.device)
-
-
-def _suitable_starter(question: str, options: argparse.Namespace) -> tuple[Any, Any]:
-    """KM-net when the question calls for facts that it has, and DAG otherwise."""
-    if not options.concepts and (options.facts or not options.choices):
-        model, processor = open_model("starter-kmnet", options)
-        if model.knows_about(processor, question):
-            return model, processor
-    return open_model("starter-dag", argparse.Namespace(facts=[], concepts=options.concepts))
 
 
 def _lines(answers: list[dict[str, Any]]) -> Iterator[str]:
@@ -76,11 +70,12 @@ def _lines(answers: list[dict[str, Any]]) -> Iterator[str]:
         yield f"No answer: the best guess, {best['best_guess']} ({best['score']:.0%}), is below the threshold."
     else:
         yield f"No answer: {best['note']}"
-    evidence = [(name, best[name]) for name in ("group", "layout") if best.get(name)]
+    evidence = [("step", step["sentence"]) for step in best.get("steps", ())]
+    evidence += [(name, best[name]) for name in ("group", "layout") if best.get(name)]
     evidence += [("box", box) for box in best.get("boxes") or filter(None, [best.get("box")])]
     if "note" in best and (best["answer"] is not None or "best_guess" in best):
         evidence.append(("note", best["note"]) if best["answer"] is not None else ("guess", best["best_guess"]))
-    evidence += [("fact", " | ".join(fact)) for fact in best.get("facts", ())]
+    evidence += [("facts", best["facts_note"])] if best.get("facts_note") else []
     if others:
         evidence.append(("or", ", ".join(f"{other['answer']} ({other['score']:.0%})" for other in others)))
     yield from (f"  {name:<7}{value}" for name, value in evidence)

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from ipaddress import ip_address
 from pathlib import Path
 
-from hf_vqa.cli.options import add_device_option
+from hf_vqa.cli.options import add_device_option, add_facts_option
 from hf_vqa.errors import InputError
 from hf_vqa.starters import STARTERS
 
@@ -20,9 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", action="append", metavar="M", help="a folder or a Hub id; may be repeated (default: both starters)"
     )
-    parser.add_argument(
-        "--facts", type=Path, action="append", default=[], metavar="FILE", help="more facts for KM-net"
-    )
+    add_facts_option(parser)
     parser.add_argument(
         "--host", default=LOOPBACK, metavar="ADDRESS", help="where to listen (default: this computer alone)"
     )

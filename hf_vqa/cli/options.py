@@ -3,12 +3,9 @@
 import argparse
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hf_vqa.errors import InputError
-
-if TYPE_CHECKING:
-    from hf_vqa.models.base import VqaModel
 
 
 def add_photo_options(parser: argparse.ArgumentParser) -> None:
@@ -25,11 +22,14 @@ def add_model_options(parser: argparse.ArgumentParser, required: bool = True) ->
     parser.add_argument(
         "--model", required=required, metavar="M", help="a folder, a Hub id, starter-dag or starter-kmnet"
     )
-    parser.add_argument(
-        "--facts", type=Path, action="append", default=[], metavar="FILE", help="more facts for KM-net"
-    )
+    add_facts_option(parser)
     parser.add_argument("--concepts", type=Path, metavar="FILE", help="more answers for DAG, as {group: [concepts]}")
     add_device_option(parser)
+
+
+def add_facts_option(parser: argparse.ArgumentParser) -> None:
+    summary = "a table of subject, relation and object, for KM-net; may be repeated"
+    parser.add_argument("--facts", type=Path, action="append", default=[], metavar="FILE", help=summary)
 
 
 def add_answer_options(parser: argparse.ArgumentParser, top_k: int) -> None:
@@ -76,13 +76,17 @@ def file_ending_in(*endings: str) -> Callable[[str], Path]:
     return file
 
 
-def open_model(name: str, options: argparse.Namespace) -> tuple["VqaModel", Any]:
-    """The model on this process's device, with the user's facts and concepts, and its processor."""
+def open_model(name: str | None, options: argparse.Namespace) -> tuple[Any, Any]:
+    """The model on this process's device, with the user's facts and concepts, and its processor.
+
+    With no name, it is both starters, of which the surer answers.
+    """
     from hf_vqa.concepts.label_space import LabelSpace
     from hf_vqa.hardware import processes
+    from hf_vqa.inference.automatic import load_automatic
     from hf_vqa.models.loading import load_model
 
-    model, processor = load_model(name)
+    model, processor = load_model(name) if name else load_automatic()
     for facts in options.facts:
         model = model.with_facts(facts)
     if options.concepts:

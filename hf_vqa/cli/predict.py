@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> None:
     predictions_file(options.out, options.overwrite, options.submission)
     reading = {name: getattr(options, name) for name in ("split", "images", "columns", "skip_bad_photos")}
     source = question_source(options.input, questions=asked or None, **reading)
-    model, processor = open_model(options.model or ("starter-kmnet" if options.facts else "starter-dag"), options)
+    model, processor = open_model(options.model, options)
     names = "features", "top_k", "threshold", "submission", "questions", "choices", "force_answer", "overwrite"
     if count := predict(model, processor, source, options.out, **{name: getattr(options, name) for name in names}):
         print(f"Wrote {options.out}: {count:,} answer{'s' * (count != 1)}.")

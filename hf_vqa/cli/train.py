@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from hf_vqa.cli.options import add_columns_option, add_device_option, add_photo_options
+from hf_vqa.cli.options import add_columns_option, add_device_option, add_facts_option, add_photo_options
 from hf_vqa.errors import InputError
 
 
@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="M",
         help="a saved model to go on from (default: starter-dag, unless the options call for a new model)",
     )
+    add_facts_option(parser)
     add_photo_options(parser)
     add_columns_option(parser)
     add_device_option(parser)
@@ -53,7 +54,9 @@ def run(options: argparse.Namespace) -> None:
     from hf_vqa.training.card import validation_lines
     from hf_vqa.training.run import train
 
-    places = {name: getattr(options, name) for name in ("start", "features", "images", "columns", "overwrite")}
+    places = {
+        name: getattr(options, name) for name in ("start", "features", "images", "columns", "facts", "overwrite")
+    }
     record = train(options.data, options.out, recipe, **places)
     if processes().is_main_process:
         print("\n".join([f"Wrote {options.out}.", *validation_lines(record)]))

@@ -6,8 +6,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from hf_vqa.choosing import chosen, is_worth_asking_kmnet
 from hf_vqa.concepts.label_space import YES_NO_GROUP
 from hf_vqa.errors import InputError, Problems
+from hf_vqa.inference.automatic import KMNET
 from hf_vqa.limits import MAX_DEMO_BATCH, MAX_DEMO_EDITS, MAX_QUESTION_CHARACTERS
 from hf_vqa.models.base import Answer
 from hf_vqa.models.processing import paired
@@ -56,29 +58,33 @@ class Answerer:
         if not 0 < len(rows) <= MAX_DEMO_BATCH:
             raise InputError(f"a batch has from 1 to {MAX_DEMO_BATCH} questions, and this one has {len(rows):,}")
         facts, concepts = checked_facts(facts), self.checked_concepts(concepts)
-        names = [self._suitable(row["question"], facts) if model == AUTOMATIC else model for row in rows]
-        answered = {}
-        for name in set(names):
-            own = [row for row, chosen in zip(rows, names, strict=True) if chosen == name]
-            vqa = self._edited(name, facts if name in self.with_knowledge else concepts)
-            with _without_paths(photos):
-                answered[name] = iter(vqa(own, **options))
-        return [(name, next(answered[name])) for name in names]
+        others = [name for name in self.pipelines if name not in self.with_knowledge]
+        first = (others or self.with_knowledge)[0] if model == AUTOMATIC else model
+        with _without_paths(photos):
+            vqa = self._edited(first, facts if first in self.with_knowledge else concepts)
+            answered = [(first, answers) for answers in vqa(rows, **options)]
+            if model == AUTOMATIC and others and self.with_knowledge:
+                self._ask_kmnet_too(rows, answered, facts, options)
+        return answered
+
+    def _ask_kmnet_too(self, rows: list, answered: list[tuple[str, list[Answer]]], facts: Edits, options: Any) -> None:
+        """Replaces the answers that the first KM-net is surer of, as `hf-vqa ask` does."""
+        vqa = self._edited(name := self.with_knowledge[0], facts)
+        has_facts = bool(vqa.model.memory.added.facts)
+        asked = [
+            at
+            for at, row in enumerate(rows)
+            if is_worth_asking_kmnet(row["question"], answered[at][1], has_facts or name != KMNET)
+        ]
+        for at, others in zip(asked, vqa([rows[at] for at in asked], **options), strict=True):
+            answers = chosen(answered[at][1], others, has_facts)
+            answered[at] = name if "layout" in answers[0] else answered[at][0], answers
 
     def checked_concepts(self, rows: Any) -> Edits:
         concepts = _edits("concepts", rows, CONCEPT_COLUMNS)
         if unknown := [group for group, _ in concepts if group not in self.groups]:
             raise InputError(f"there is no group {unknown[0]!r} to add a concept to")
         return concepts
-
-    def _suitable(self, question: str, facts: Edits) -> str:
-        """A KM-net when the question calls for facts that it has, as `hf-vqa ask` chooses."""
-        others = [name for name in self.pipelines if name not in self.with_knowledge]
-        for name in self.with_knowledge:
-            vqa = self._edited(name, facts)
-            if others and vqa.model.knows_about(vqa.processor, question):
-                return name
-        return (others or self.with_knowledge)[0]
 
     def _edit(self, name: str, rows: Edits) -> VqaPipeline:
         vqa = self.pipelines[name]

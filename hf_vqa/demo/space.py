@@ -15,7 +15,7 @@ def space_files(models: Sequence[str]) -> dict[str, Path | bytes]:
     in_wheel = PACKAGE / "demo" / "spaces"
     entry = in_wheel if in_wheel.is_dir() else PACKAGE.parent / "spaces"
     files: dict[str, Path | bytes] = {name: entry / name for name in ("README.md", "app.py", "requirements.txt")}
-    unused = {"__pycache__", "spaces", *STARTERS} - {*models}
+    unused = {"__pycache__", "spaces", "starter-kmnet"} - {*models}  # a KM-net may see through starter-dag
     for path in sorted(PACKAGE.rglob("*")):
         parts = path.relative_to(PACKAGE).parts
         if path.is_file() and not any(part in unused or part.startswith(".") for part in parts):

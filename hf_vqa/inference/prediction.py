@@ -30,7 +30,13 @@ from hf_vqa.scoring.submissions import check_ids, write_submission
 logger = logging.getLogger(__name__)
 
 Answered = Iterator[tuple[Row, list[Answer]]]
-_FURTHER_COLUMNS = ("facts", "runners_up", "question_id", "split")  # in a grid, where the records have them
+_FURTHER_COLUMNS = (
+    "facts",
+    "facts_note",
+    "runners_up",
+    "question_id",
+    "split",
+)  # in a grid, where the records have them
 _OTHER_FORMATS = {".parquet", ".gz", *WORKBOOKS, *PHOTO_ENDINGS} - {".xlsx"}
 _SIGNATURE = (  # of the JSON Lines for a table or dataset and of the two submissions, spaced as they are written here
     rb'^(?:{"question_id":.*,"answer":.*,"score":|{"image":.*,"question_id":.*,"score":|'

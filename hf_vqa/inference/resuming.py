@@ -19,6 +19,7 @@ from hf_vqa import __version__
 from hf_vqa.files.hashing import file_digest
 from hf_vqa.hardware import processes
 from hf_vqa.inference.answering import CHUNK, Answers, answer_rows
+from hf_vqa.inference.automatic import AutomaticModel
 from hf_vqa.inference.features import StoredPhotos, store_for
 from hf_vqa.inference.sources import QuestionSource
 from hf_vqa.models.base import Answer, VqaModel
@@ -37,7 +38,8 @@ class KeptAnswers:
 
     def __init__(self, out: Path, model: VqaModel, processor: Any) -> None:
         self.folder = out.with_name(f".{out.name}.answers.unfinished")
-        self._saved_parts, self._started = (model, processor), time.monotonic()
+        models = model.models if isinstance(model, AutomaticModel) else [model]
+        self._saved_parts, self._started = (*models, processor), time.monotonic()
 
     def get(self, identity: Callable[[], Any], compute: Callable[[], Answers]) -> Answers:
         """The main process reads and writes for all."""
@@ -63,8 +65,8 @@ class KeptAnswers:
     def _model(self) -> list[str]:
         """By saving it, since concepts and facts may have been added after it was loaded."""
         with TemporaryDirectory() as folder, quietly():
-            for part in self._saved_parts:
-                part.save_pretrained(folder)
+            for number, part in enumerate(self._saved_parts):
+                part.save_pretrained(Path(folder, str(number)))
             return [file_digest(file) for file in sorted(Path(folder).rglob("*")) if file.is_file()]
 
 

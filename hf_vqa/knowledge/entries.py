@@ -11,8 +11,8 @@ __all__ = ["entity_key", "relation_key", "relation_words"]
 
 # Plurals that name something other than their singular does.
 _PLURAL_ONLY = re.compile(r"(?:the |a pair of )?(glasses|shorts|goods|arms|spectacles)")
-# What lenient matching would drop, though it tells names apart: "vitamin A", "C++", "-5".
-_DISTINGUISHING_MARK = re.compile(r"(?<= )a$|\++$|^-(?=\d)")
+# What lenient matching would drop, though it tells names apart: "vitamin A", "C++", "B-", "-5".
+_DISTINGUISHING_MARK = re.compile(r"(?<= )a(?=-?$)|[-+]+$|^-(?=\d)")
 
 
 @lru_cache(maxsize=2**18)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
+from hf_vqa.choosing import EVEN_ODDS
 from hf_vqa.models.base import Answer
 from hf_vqa.vision.photos import Photo, load_photo
 
 COLOURS = ("#1d4ed8", "#c2410c", "#047857", "#7e22ce")  # white text is legible on each
 CERTAINTY_COLOURS = {"sure": COLOURS[0], "doubtful": "#b45309", "declined": "#4b5563"}
-EVEN_ODDS = 0.5
 SMALL_BOX = 0.2  # of the photo's side
 
 # Escaping is always on: questions, answers and facts are anyone's text.

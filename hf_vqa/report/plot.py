@@ -74,8 +74,8 @@ def _paragraphs(question: str, answers: list[Answer]) -> Iterator[TextLine]:
     for number, step in enumerate(best.get("steps", ())):
         yield TextLine()
         yield TextLine(f"Step {number + 1}: {step['answer']}", 11, COLOURS[number % len(COLOURS)], "bold")
+        yield TextLine(step["sentence"], 10)
         yield TextLine(step["query"], 9, GREY)
-        yield TextLine(" \N{MIDDLE DOT} ".join(step["fact"]), 10)
 
 
 def _wrapped(line: TextLine) -> list[TextLine]:

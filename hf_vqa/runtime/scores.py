@@ -31,11 +31,12 @@ def _clipped(score: float) -> float:
 def withheld(answers: list[Answer], threshold: float, force_answer: bool) -> list[Answer]:
     """Where the model has a reason to decline, or no answer reaches the threshold, one entry remains.
 
-    It has `answer` None, and keeps the `best_guess`. The box of a declined answer would show nothing true.
+    It has `answer` None, and keeps the `best_guess`. The evidence of a declined answer would show nothing true.
     """
     best = answers[0]
     if best["answer"] is not None and "note" in best and not force_answer:
-        return [best | {"answer": None, "best_guess": best["answer"], "box": None, "boxes": []}]
+        evidence: Answer = {name: [] for name in ("facts", "steps") if name in best} | {"box": None, "boxes": []}
+        return [best | evidence | {"answer": None, "best_guess": best["answer"]}]
     if best["answer"] is None or best["score"] >= threshold:
         return [best, *(answer for answer in answers[1:] if answer["score"] >= threshold)]
     return [best | {"answer": None, "best_guess": best["answer"]}]

@@ -15,6 +15,7 @@ from hf_vqa.models.classifier import ClassifierModel, ClassifierProcessor
 from hf_vqa.models.classifier.anchors import fill_anchors
 from hf_vqa.models.classifier.configuration import label_fields
 from hf_vqa.models.dag.new_concepts import spelt_out
+from hf_vqa.models.kmnet import KmNetModel
 from hf_vqa.models.layers.photos import Centring
 from hf_vqa.models.processing import VqaProcessor
 from hf_vqa.models.vocabulary import count_words, word_tokenizer, words_of
@@ -25,6 +26,7 @@ from hf_vqa.training.corpus_counts import (
     count_corpus,
     first_word_vectors,
 )
+from hf_vqa.training.kmnet_building import grown_kmnet, new_kmnet
 from hf_vqa.vision.text_anchors import text_anchors
 
 MEASURED = ("group_names", "group_sizes", "text_config", "anchor_size")
@@ -32,6 +34,8 @@ MEASURED = ("group_names", "group_sizes", "text_config", "anchor_size")
 
 def new_model(kind: Any, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[VqaModel, VqaProcessor]:
     """An untrained model of the class `kind`, and its processor."""
+    if issubclass(kind, KmNetModel):
+        return new_kmnet(kind, corpus, settings)
     if not issubclass(kind, ClassifierModel):
         return kind.for_corpus(corpus, settings)
     sizes = {"features": asdict(corpus.spec), "feature_size": corpus.region_sample.shape[1], "vocab_size": 2}
@@ -76,6 +80,8 @@ def new_model(kind: Any, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[V
 
 def grown_model(model: Any, processor: Any, corpus: Corpus) -> tuple[VqaModel, VqaProcessor]:
     """A trained model, extended for further training. One with a pretrained grounding gains a new correction."""
+    if isinstance(model, KmNetModel):
+        return grown_kmnet(model, processor, corpus)
     if not isinstance(model, ClassifierModel):
         return model.grown(processor, corpus)
     config, tokenizer = model.config, processor.tokenizer

@@ -14,6 +14,7 @@ from hf_vqa.errors import InputError
 from hf_vqa.inference.batches import Order
 from hf_vqa.inference.features import PHOTO_COLUMNS, StoredPhotos, located_rows, store_for
 from hf_vqa.inference.photos import NO_PHOTO
+from hf_vqa.knowledge.facts import read_facts
 from hf_vqa.knowledge.scene_graphs import SceneGraph
 from hf_vqa.models.base import Corpus, VqaModel
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
@@ -54,6 +55,7 @@ class TrainingData:
     def __init__(self, plan: TrainingPlan) -> None:
         """Extracts the features that are missing."""
         self.datasets, self.spec = plan.datasets, plan.spec
+        self.own_facts = [fact for file in plan.facts for fact in read_facts(file)]
         self.rehearsed: list[dict[str, Any]] = []
         self.sources = [TrainingSource(dataset, plan.recipe.derived_questions) for dataset in self.datasets]
         store = store_for(self.spec, plan.features) if plan.model_class.needs_photos else None
@@ -105,7 +107,7 @@ class TrainingData:
             self.spec,
             self._region_sample(),
             self.datasets[0].label_space(),
-            lambda: chain.from_iterable(dataset.facts() for dataset in self.datasets),
+            lambda: chain(self.own_facts, *(dataset.facts() for dataset in self.datasets)),
             lambda: chain.from_iterable(source.scene_graphs() for source in self.sources),
         )
 
@@ -117,6 +119,8 @@ class TrainingData:
                 numbers.append(np.array([self.photos.number(row) for row in chunk], np.int32))
                 if self.spec.resolution:
                     chunk = [{**row, "patches": self.photos.patches(self.photos.number(row))} for row in chunk]
+                if getattr(model, "learner", None):  # KM-net looks for its routes once, here
+                    chunk = [{**row, "regions": self.photos.of_photo(self.photos.number(row))} for row in chunk]
                 yield model.training_columns(processor, chunk)
 
         encoded = EncodedRows(chunks(iter(tqdm(rows, "Reading", unit="question", delay=5))), processor.padding, file)

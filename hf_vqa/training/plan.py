@@ -15,6 +15,7 @@ from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.errors import InputError
 from hf_vqa.files.hashing import file_digest
 from hf_vqa.models import MODELS
+from hf_vqa.models.kmnet import KmNetModel
 from hf_vqa.models.loading import load_model
 from hf_vqa.models.migration import in_first_order
 from hf_vqa.models.own import own_model, source_files
@@ -49,9 +50,12 @@ class TrainingPlan:
         options: Mapping[str, Any],
         start: str | Path | None = None,
         features: str | Path | None = None,
+        facts: Sequence[str | Path] = (),
     ) -> None:
         """`options` are a recipe's fields, `start` is a model to go on from, and `features` is a store's folder."""
-        self.datasets, self.features = datasets, features
+        self.datasets, self.features, self.facts = datasets, features, facts
+        if facts and not (start or options.get("start_from")):
+            options = {"model": "kmnet", **options}
         self.start = start or self._default_start(options)
         self.earlier = load_model(self.start) if self.start else None
         kind = options.get("model") or (self.earlier[0].config.model_type if self.earlier else "dag")
@@ -61,9 +65,11 @@ class TrainingPlan:
         kind = self.model_class.config_class.model_type
         self.recipe = make_recipe({**options, "model": kind}, self.model_class.training_defaults)
         self._check_settings()
+        if facts and not issubclass(self.model_class, KmNetModel):
+            raise InputError(f"facts can be given only to a kmnet model, and this one is {kind}")
         self.spec = self._feature_spec()
         self.is_teaching = bool(self.spec.resolution) and kind == "dag"
-        if self.spec.resolution:
+        if self.spec.resolution and not (self.earlier and kind == "kmnet"):
             self._plan_teaching(options)
         is_held_out = all(item.validation_is_held_out for item in datasets if "validation" in item.splits)
         self.refits = self.is_teaching and is_held_out if self.recipe.refit is None else self.recipe.refit
@@ -77,8 +83,12 @@ class TrainingPlan:
         settings, store = options.get("settings", {}), self._store_spec
         if settings.get("grounding") == "pretrained" and not options.get("backbone"):
             return STARTER
-        is_plain = options.get("model", "dag") == "dag" and not options.get("backbone") and not settings
-        return STARTER if is_plain and (store is None or store.resolution) else None
+        if options.get("backbone") or settings or (store and not store.resolution):
+            return None
+        if options.get("model") == "kmnet":  # with layouts, it learns the paper's own estimator and visual module
+            has_layouts = any(row["layout"] for item in self.datasets for row in item.rows("train", ["layout"]))
+            return None if has_layouts else "starter-kmnet"
+        return STARTER if options.get("model", "dag") == "dag" else None
 
     @cached_property
     def _store_spec(self) -> FeatureSpec | None:
@@ -140,7 +150,7 @@ class TrainingPlan:
             options | {name: True for name in ("refits", "chooses_rate") if getattr(self, name)},
             [dataset.fingerprint for dataset in self.datasets],
             self.spec.folder_name,
-            [file_digest(path) for path in (*named_files, *source_files(self.model_class))],
+            [file_digest(path) for path in (*named_files, *self.facts, *source_files(self.model_class))],
             [xxhash.xxh3_64_hexdigest(tensor.numpy().tobytes()) for tensor in weights] or None,
         )
 

@@ -1,7 +1,7 @@
 """A whole training run: from prepared datasets to a saved, calibrated model with its card."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -33,11 +33,13 @@ def train(
     features: str | Path | None = None,
     images: str | Path | None = None,
     columns: Columns | None = None,
+    facts: str | Path | Sequence[str | Path] = (),
     overwrite: bool = False,
 ) -> dict[str, Any]:
     """Trains on the datasets' train splits, and returns the record that is saved as `out/training.json`.
 
     `data` is a table, a prepared dataset, a Hub id or a `datasets.Dataset`, or a list of them.
+    `facts` are files for a KM-net.
     `options` are what a recipe file holds. Run again after an interruption, it goes on where it stopped.
     """
     if not data:
@@ -46,7 +48,7 @@ def train(
     folder, options = RunFolder(out, overwrite), nest_settings(options or {})
     if not overwrite and folder.checkpoint.exists() and checkpoint_record(folder.checkpoint)["format_version"] == 1:
         options = {"start_from": NOTHING} | options  # as every run of that format did, unless it was told otherwise
-    plan = TrainingPlan(datasets, options, start, features)
+    plan = TrainingPlan(datasets, options, start, features, [facts] if isinstance(facts, str | Path) else facts)
     refuse_to_delete(folder.out, [plan.spec.backbone] if Path(plan.spec.backbone).is_absolute() else [])
     folder.earlier_record(plan.fingerprint)
     accelerator = make_accelerator(plan.recipe, folder.logs)

@@ -35,8 +35,7 @@ def test_the_api_takes_choices_and_its_first_arguments_by_place(client, photo):
     assert {answer["answer"] for answer in answers} == {"Teal", "Rust"}
 
 
-def test_a_batch_gives_each_questions_answers_in_order(client, answerer, photo, tmp_path, monkeypatch):
-    monkeypatch.setattr(answerer, "_suitable", lambda question, facts: "kmnet" if "cup" in question else "dag")
+def test_a_batch_gives_each_questions_answers_in_order(client, answerer, photo, tmp_path):
     Image.new("RGB", (50, 30), "blue").save(other := tmp_path / "other.png")
     questions = [QUESTION, "What is the cup on?", "Is there a square?"]
     for photos in ([photo], [photo, other, other]):
@@ -101,13 +100,10 @@ def test_edits_change_copies_of_which_few_are_kept(answerer, photo):
     assert answerer._edited.cache_info().currsize == EDITED_COPIES
 
 
-def test_the_automatic_choice_asks_kmnet_with_the_visitors_facts(answerer, photo, monkeypatch):
-    def knows_about(model, processor, question):
-        return any(fact.subject in question for fact in model.facts)
-
-    monkeypatch.setattr(type(answerer.pipelines["kmnet"].model), "knows_about", knows_about)
-    chosen = [answerer(str(photo), "Zither?", AUTOMATIC, facts, [])[0] for facts in ([["Zither", "IsA", "toy"]], [])]
-    assert chosen == ["kmnet", "dag"]
+def test_the_automatic_choice_asks_kmnet_with_the_visitors_facts(answerer, photo):
+    tables = [["zither", "tuned by", "Ada"]], []
+    answered = [answerer(str(photo), "Who is the zither tuned by?", AUTOMATIC, facts, []) for facts in tables]
+    assert [name for name, _ in answered] == ["kmnet", "dag"] and answered[0][1][0]["answer"] == "Ada"
 
 
 def test_suggestions_use_photos_that_are_installed_and_never_repeat_the_question():

@@ -41,10 +41,12 @@ def test_the_evidence_is_the_execution_that_gave_the_answer(world):
     assert {len(answer["steps"]) for answer in answers} == {1, 2}
     for answer in answers:
         assert answer["facts"] == [step["fact"] for step in answer["steps"]]
-        assert (answer["answer"], answer["box"]) == (answer["steps"][-1]["answer"], answer["steps"][-1]["box"])
+        assert answer["answer"] == answer["steps"][-1]["answer"]
+        assert answer["box"] in [step["box"] for step in answer["steps"]]
         for query, step in zip(parse_layout(answer["layout"]).steps(), answer["steps"], strict=True):
             assert step["answer"] in step["fact"] and parse_layout(step["query"]).symbol == query.symbol
             assert query.source == "I" or tuple(step["fact"]) in known
+            assert step["sentence"].startswith("The photo shows" if query.source == "I" else "The facts say")
         if len(answer["steps"]) == 2:
             assert answer["steps"][0]["answer"] in answer["facts"][1]
 
@@ -108,8 +110,8 @@ def test_any_text_gives_an_answer_or_a_message(world, question):
         return
     answer = best(world.vqa, world.photo("circle"), question)
     assert answer["answer"] or answer["note"]
-    assert parse_layout(answer["layout"]) and 0 <= answer["score"] <= 1
-    assert world.vqa.model.knows_about(world.vqa.processor, question) in (True, False)
+    assert 0 <= answer["score"] <= 1 and (answer["answer"] is None or parse_layout(answer["layout"]))
+    assert world.vqa.model.parse(world.vqa.processor, [question])
 
 
 def test_a_given_layout_replaces_the_questions(world):
@@ -121,7 +123,6 @@ def test_a_given_layout_replaces_the_questions(world):
     rows = [{"question": ROLLING, "layout": layout} for layout in layouts]
     answers = [found[0] for found in model.answer(world.vqa.processor, regions, np.zeros(4, int), rows)]
     assert [answer["answer"] for answer in answers] == ["garage", "HasProperty", None, None]
-    assert "runs only layouts" in answers[-1]["note"]
 
 
 def test_forward_answers_as_the_pipeline_does(world):
@@ -130,9 +131,22 @@ def test_forward_answers_as_the_pipeline_does(world):
     assert output.answers[0][0]["facts"] == best(world.vqa, photo, ROLLING)["facts"] != []
 
 
-def test_data_without_layouts_is_refused(few_drawn, tmp_path, capsys):
-    assert tiny.run("train", *tiny.train_arguments(few_drawn, tmp_path / "model", model="kmnet")) == 1
-    assert "layouts" in capsys.readouterr().err
+def test_a_score_does_not_depend_on_how_many_answers_are_asked_for(world):
+    rows = list(world.dataset.rows("test"))[:30]
+    asked = [world.dataset.photo_root / row["image"] for row in rows], [row["question"] for row in rows]
+    for few, many in zip(world.vqa(*asked, top_k=1), world.vqa(*asked, top_k=9), strict=True):
+        assert few[0] == many[0]
+
+
+def test_a_thing_that_the_photo_lacks_is_no_answer(world):
+    photos = [path for path, names in world.shapes.items() if "circle" not in names]
+    assert np.mean([answers[0]["answer"] is None for answers in world.vqa(photos, ROLLING)]) > 0.8
+
+
+def test_choices_keep_to_the_facts(world):
+    photo = world.photo("circle")
+    assert world.vqa(photo, ROLLING, choices=["Circles", "Squares"])[0]["answer"] == "Circles"
+    assert "choices" in world.vqa(photo, ROLLING, choices=["tea", "coffee"])[0]["note"]
 
 
 def test_growing_adds_the_new_datas_things_and_facts(world, few_hvqr, tmp_path):

@@ -50,7 +50,7 @@ def scored(capsys, model, data, *arguments):
 def test_every_shipped_recipe_is_valid(path):
     recipe = make_recipe(read_options(path), {})
     MODELS[recipe.model].config_class.from_settings(recipe.settings)
-    assert path.stem in RECIPES or path.stem in ("light", "gqa-small", "starter-kmnet")  # these need a download
+    assert path.stem in RECIPES or path.stem in ("light", "gqa-small")  # these need a download
 
 
 @pytest.mark.parametrize(("name", "kind"), RECIPES.items())

@@ -316,7 +316,6 @@ def test_an_unfinished_run_is_kept_from_other_runs(few_drawn, tmp_path, refusal,
         ({"model": "mac", "mac_steps": 0}, "mac_steps"),
         ({"model": "bottom-up", "dropout": 0.7}, "dropout"),
         ({"feature_dropout": 2}, "feature_dropout"),
-        ({"model": "kmnet"}, "questions with layouts"),
     ],
     ids=str,
 )

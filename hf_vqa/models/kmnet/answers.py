@@ -1,86 +1,98 @@
-"""From routes to answers, each with its evidence."""
+"""From scored routes to answers, each with its evidence."""
 
-import math
 from collections.abc import Sequence
-from operator import attrgetter
 
-from hf_vqa.knowledge.entries import entity_key
-from hf_vqa.knowledge.layouts import ASKED_PART, Query
+import numpy as np
+
+from hf_vqa.knowledge.entries import entity_key, relation_words
 from hf_vqa.models.base import Answer
-from hf_vqa.models.kmnet.detections import Detections
-from hf_vqa.models.kmnet.routes import Route, Step
+from hf_vqa.models.kmnet.lexicon import Lexicon
+from hf_vqa.models.kmnet.routes import Candidates
+from hf_vqa.models.kmnet.steps import Route, Step
 
-NO_ROUTE = -8.0  # the score of "none of these", which keeps a lone weak answer from looking certain
-
-ANSWERS_FOR_CHOICES = 20  # how many are looked through for one that is a choice
+NO_FACT = "No known fact supports an answer about this photo."
 
 
-def ranked_answers(routes: list[Route], top_k: int, detections: Detections) -> list[Answer]:
-    """An answer's score sums over its routes, and its evidence is the best of them."""
-    routes = sorted(routes, key=attrgetter("score"), reverse=True)
-    question = routes[0].question
-    top = max(routes[0].score, NO_ROUTE)
-    best: dict[str, Route] = {}
+def ranked_answers(
+    candidates: Candidates,
+    log_odds: np.ndarray,
+    lexicon: Lexicon,
+    top_k: int,
+    choices: Sequence[str] | None = None,
+    in_scene_words: bool = False,
+) -> list[Answer]:
+    """`log_odds` are the routes' and then the plain answers', against "no answer".
+
+    An answer's score sums over its routes, and its evidence is the best of them. If "no answer" is likelier than the
+    best answer, or that needs a thing which was not seen, it gets a `note`, and so is only a guess.
+    """
+    routes = candidates.routes
+    names = [route.steps[-1].answer for route in routes] + lexicon.plain_answers.names[1:]
+    chances = np.exp(log_odds - (total := np.logaddexp.reduce([0.0, *log_odds])))
+    spelling = {entity_key(choice): choice for choice in choices or ()}
+    best: dict[str, int] = {}
     mass: dict[str, float] = {}
-    for route in routes:
-        key = route.steps[-1].answer
-        best.setdefault(key, route)
-        mass[key] = mass.get(key, 0) + math.exp(route.score - top)
-    total = sum(mass.values()) + math.exp(NO_ROUTE - top)
+    for at in np.argsort(-log_odds, kind="stable").tolist():
+        if (key := entity_key(names[at])) in spelling or not choices:
+            best.setdefault(key, at)
+            mass[key] = mass.get(key, 0) + float(chances[at])
     answers = []
     for key in sorted(mass, key=mass.__getitem__, reverse=True)[:top_k]:
-        steps, query = [], None
-        for step in best[key].steps:
-            parts = dict(zip("arb", step.fact, strict=True))
-            query = step.node.query(parts, query)
-            box = detections.box(question, step.shown) if step.shown else None
-            steps.append(
-                {
-                    "query": str(step.node.query(parts, None)),
-                    "answer": _wording(step, detections),
-                    "box": box,
-                    "fact": [*step.fact],
-                }
-            )
-        answers.append(
+        route = routes[best[key]] if best[key] < len(routes) else None
+        answer = _bare(names[best[key]], min(mass[key], 1.0)) | (
+            _evidence(route, lexicon, in_scene_words) if route else {}
+        )
+        answer["answer"] = spelling.get(key, answer["answer"])
+        missing = next(filter(None, (step.missing for step in route.steps)), None) if route else None
+        if not answers and (missing or mass[key] < np.exp(-total)):
+            answer["note"] = _note(missing or candidates.missing, choices)
+        if not (answers and missing):
+            answers.append(answer)
+    answers = answers or [_bare(None, 0.0) | {"note": _note(candidates.missing, choices)}]
+    return [answer | {"needs_facts": candidates.needs_facts} for answer in answers]
+
+
+def _bare(name: str | None, score: float) -> Answer:
+    return {"answer": name, "score": score, "box": None, "layout": None, "facts": [], "steps": []}
+
+
+def _note(missing: str | None, choices: Sequence[str] | None) -> str:
+    if missing:
+        return f'"{missing}" was not seen in the photo'
+    return "No known fact leads to any of the choices." if choices else NO_FACT
+
+
+def _evidence(route: Route, lexicon: Lexicon, in_scene_words: bool) -> Answer:
+    steps, query = [], None
+    for step in route.steps:
+        parts, name = dict(zip("arb", step.fact, strict=True)), step.answer
+        query = step.node.query(parts, query)
+        if in_scene_words and step.sought[:1] == (name,) and lexicon.is_scene_thing(entity_key(name)):
+            name = lexicon.things.names[lexicon.things.ids[entity_key(name)]]
+        steps.append(
             {
-                "answer": steps[-1]["answer"],
-                "score": mass[key] / total,
-                "box": steps[-1]["box"],
-                "layout": str(query),
-                "facts": [[*step.fact] for step in best[key].steps],
-                "steps": steps,
+                "query": str(step.node.query(parts, None)),
+                "answer": name,
+                "box": step.box,
+                "fact": [*step.fact],
+                "sentence": sentence(step),
             }
         )
-    return answers
+    box = next(filter(None, (step.box for step in reversed(route.steps))), None)
+    facts = [[*step.fact] for step in route.steps]
+    return {"answer": steps[-1]["answer"], "box": box, "layout": str(query), "facts": facts, "steps": steps}
 
 
-def no_answer(layout: Query | None) -> Answer:
-    note = "No known fact supports an answer about this photo."
-    if layout is None:
-        note = "KM-net runs only layouts in which each query supplies one entity of the next."
-    return {
-        "answer": None,
-        "score": 0.0,
-        "box": None,
-        "layout": layout and str(layout),
-        "facts": [],
-        "steps": [],
-        "note": note,
-    }
-
-
-def _wording(step: Step, detections: Detections) -> str:
-    lexicon = detections.lexicon
-    if detections.config.answers_in_scene_words and step.answer == step.shown and lexicon.is_scene_thing(step.answer):
-        return lexicon.things.names[lexicon.things.ids[step.answer]]
-    return step.fact[ASKED_PART[step.node.kind]]
-
-
-def among(answers: list[Answer], choices: Sequence[str] | None) -> list[Answer]:
-    """Those of the answers that are choices, spelt as given. KM-net gives no answer that its facts do not support."""
-    if not choices or answers[0]["answer"] is None:
-        return answers
-    spelling = {entity_key(choice): choice for choice in choices}
-    kept = [it | {"answer": spelling[key]} for it in answers if (key := entity_key(it["answer"])) in spelling]
-    return kept or [no_answer(None) | {"layout": answers[0]["layout"], "note": "no fact leads to any of the choices"}]
+def sentence(step: Step) -> str:
+    """Says where a triplet comes from, and claims to have seen only what has a box."""
+    subject, relation, object_ = step.fact
+    triplet = f'"{subject} {relation_words(relation)} {object_}"'
+    if step.node.source == "I":
+        return f"The photo shows {triplet}."
+    if step.is_denial:
+        return f'The facts say {triplet}, and "{step.sought[0]}" was not seen in the photo.'
+    return (
+        f'The facts say {triplet}, and the photo shows "{step.sought[0]}".'
+        if step.box
+        else f"The facts say {triplet}."
+    )

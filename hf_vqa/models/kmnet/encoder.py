@@ -12,12 +12,16 @@ CPU_ROWS = 32  # questions of like length are read together, since padding costs
 
 
 class WordEncoder(nn.Module):
-    """Bidirectional. Each direction runs on padded rows, which lets a CPU use its fused kernel."""
+    """Bidirectional. Each direction runs on padded rows, which lets a CPU use its fused kernel.
 
-    def __init__(self, config: KmNetConfig) -> None:
+    Example:
+        states = WordEncoder(config, 192, layers=2)(input_ids)
+    """
+
+    def __init__(self, config: KmNetConfig, width: int, layers: int) -> None:
         super().__init__()
-        width, self.noise = config.hidden_size, config.word_noise
-        sizes = [config.word_size, *[width] * (config.encoder_layers - 1)]
+        self.noise = config.word_noise
+        sizes = [config.word_size, *[width] * (layers - 1)]
         self.embedding = nn.Embedding(config.vocab_size, config.word_size)
         self.forwards = nn.ModuleList(nn.LSTM(size, width // 2, batch_first=True) for size in sizes)
         self.backwards = nn.ModuleList(nn.LSTM(size, width // 2, batch_first=True) for size in sizes)

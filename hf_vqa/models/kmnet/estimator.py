@@ -51,10 +51,16 @@ def span_bounds(number: int) -> tuple[int, int]:
 
 
 class QueryEstimator(nn.Module):
+    """Scores a question's layout: its shape, where its entities are named, and its relations (Cao et al. 2019).
+
+    Example:
+        estimate = QueryEstimator(config, Lexicon(config))(processor.input_ids(["What is on the desk?"]))
+    """
+
     def __init__(self, config: KmNetConfig, lexicon: Lexicon) -> None:
         super().__init__()
         width = config.hidden_size
-        self.encoder = WordEncoder(config)
+        self.encoder = None if config.reader else WordEncoder(config, width, config.encoder_layers)
         self.dropout = nn.Dropout(config.dropout)
         self.attention = nn.Linear(width, 2 * SLOTS)  # where each step's node and each step's relation are said
         self.first_node = nn.Linear(width, 2 * len(FIRST_NODES))
@@ -63,10 +69,11 @@ class QueryEstimator(nn.Module):
         self.unnamed = nn.Linear(width, SLOTS)
         self.relations = nn.ModuleDict({name: nn.Linear(width, len(lexicon.relations[name])) for name in SOURCES})
 
-    def forward(self, input_ids: Array) -> Estimate:
-        """`input_ids` is (questions, words), padded with 0."""
+    def forward(self, input_ids: Array, states: Tensor | None = None) -> Estimate:
+        """`input_ids` is (questions, words), padded with 0. A model with a reader gives its `states` of them."""
         ids = on_device(input_ids, self.edges.weight.device)
-        words, padding = self.encoder(ids), (ids == 0)[..., None]
+        words, padding = states if self.encoder is None else self.encoder(ids), (ids == 0)[..., None]
+        assert words is not None
         weights = self.attention(words).masked_fill(padding, IMPOSSIBLE).softmax(1)
         nodes, relations = self.dropout(weights.transpose(1, 2) @ words).chunk(2, 1)  # (questions, slots, hidden)
         summary = self.dropout(words.masked_fill(padding, IMPOSSIBLE).amax(1))

@@ -1,195 +1,230 @@
-"""The knowledge module (section IV-C1). It ranks facts by the question's words and by what the photo shows.
-
-A match's score adds up log-probabilities and costs, and is 0 when nothing is in doubt.
-"""
+"""The knowledge module (section IV-C1): the facts that a query may return, each with the clues that it fits."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from heapq import nlargest
-from itertools import islice
-from operator import itemgetter
+from operator import attrgetter
 from typing import NamedTuple
 
-from hf_vqa.knowledge.entries import entity_key
+from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.knowledge.facts import Fact
-from hf_vqa.models.kmnet.detections import Detections
+from hf_vqa.knowledge.layouts import ASKED_PART
 from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.kmnet.memory import Layer, Memory
-from hf_vqa.models.kmnet.plans import MARGIN, LayoutParse, Mention, Task
-from hf_vqa.models.kmnet.words import stems
+from hf_vqa.models.kmnet.plans import UNLIKELY, LayoutParse, Mention, Task
+from hf_vqa.models.kmnet.ranker import Clues
+from hf_vqa.models.kmnet.reader import FactReader, FactReading, FactUse, SeenEnd
+from hf_vqa.models.kmnet.retrieval import Library, Retrieved
+from hf_vqa.models.kmnet.seeing import Guesses
+from hf_vqa.models.kmnet.steps import Step
+from hf_vqa.models.kmnet.wording import name_stems, question_stems, relation_stems, share
 
-MISSED_COST = 6.0  # if the entity has none of the mention's words
-EXTRA_COST = 4.5  # if the question has none of the entity's words
-LOOSE_COST = 0.5
-UNNAMED_COST = 0.5
-RELATION_WEIGHT = 0.8
-OTHER_RELATION = -5.0  # a relation that the estimator did not think of
-UNSEEN_ANSWER = -3.0  # "What is it used for?" may be answered with what the photo does not show
-ADDED_BONUS = 2.0
-
-# Past these a fact supports no answer.
-CONVINCING = -2.0  # wording: for a question about a familiar thing, which many facts name
-LEAST_UNNAMED = -4.0  # wording: where the photo supplies the entity
-LEAST_WORDING = -7.0  # wording: for any other entity, whose very name says much
-LEAST_SEEN = -7.0  # being in the photo, for the things of a user's own facts
-
-LOOSE_ENTITIES = 12
-NEW_THINGS = 6  # embedded for one query, at most
-KEPT_ENDS = 6  # for one entity and relation
+LAST_USES = {
+    "ar": [FactUse.OBJECT],
+    "rb": [FactUse.SUBJECT, FactUse.ANY],
+    "ab": [FactUse.RELATION, FactUse.YES, FactUse.NO],
+}
+INNER_USES = {"ar": [FactUse.INNER_OBJECT], "rb": [FactUse.INNER_SUBJECT]}
+CLOSED_ANSWERS = {FactUse.YES: "yes", FactUse.ANY: "yes", FactUse.NO: "no"}
+OF_GUESS = 2  # facts
+READ_WELL = math.log(0.05)  # a route that is read worse than this earns no credit in training
+SEEN_ENDS = {None: SeenEnd.NEITHER, 0: SeenEnd.SUBJECT, 2: SeenEnd.OBJECT}
 
 
-class Match(NamedTuple):
-    score: float
-    fact: Fact
-    answer: str  # its key
-    shown: str | None  # the key of the end that is taken to be in the photo
+class _Start(NamedTuple):
+    """A fact, and how the question arrives at the end that it starts from."""
+
+    retrieved: Retrieved
+    clues: Clues
+    is_named: bool = False
+    is_deictic: bool = False  # the photo supplies that end. If it is neither, the query before does
 
 
-class Link(NamedTuple):
-    score: float
-    entity: str
-    is_shown: bool = False  # whether the photo gave it, in place of the question
-
-
-@dataclass
 class KnowledgeModule:
-    """Answers one question's queries. With no `detections`, everything counts as being in the photo."""
+    """Answers one question's knowledge queries (Cao et al. 2019).
 
-    memory: Memory
-    lexicon: Lexicon
-    parse: LayoutParse
-    detections: Detections | None = None
-    question: int = 0
+    `meant` is what the photo offers for "this", and `guess` gives the question's answers from the photo alone.
 
-    def run(self, task: Task, before: str | None, is_last: bool) -> list[Match]:
-        """`before` is the key of the previous query's answer."""
-        if task.node.kind == "ab":
-            return list(self._relations_between(task, before))
-        may_be_unseen = is_last and task.node.kind == "ar"
-        if before is not None:
-            return self._ends(task, [Link(0.0, before, True)], may_be_unseen)
-        (mention,) = task.mentions.values()
-        weights = self._weights(task, mention)
-        spans = [(entity_key(text), score) for text, score in mention.spans.items() if text != mention.kind]
-        links = [Link(score - self._missed(weights, stems(key)), key) for key, score in spans]
-        matches = self._ends(task, links, may_be_unseen)
-        if self.parse.is_given or (not self.memory.added.named_by and any(x.score > CONVINCING for x in matches)):
-            return matches
-        links = [*self._loose_links(weights), *self._shown_links(mention, weights)]
-        return matches + self._ends(task, links, may_be_unseen)
+    Example:
+        steps = KnowledgeModule(library, reader, lexicon, parse, [], list).run(parse.plans[0].tasks[0], None, True)
+    """
 
-    def _weights(self, task: Task, mention: Mention) -> dict[str, float]:
-        """The stems that a fact's end should account for. A relation that is spelt out accounts for its own."""
-        relation = self.parse.spelt.get(next(iter(task.relations), ""), frozenset())
-        others = relation | stems(mention.kind or "")
-        return {word: weight for word, weight in mention.weights.items() if word not in others}
+    def __init__(
+        self,
+        library: Library,
+        reader: FactReader | None,
+        lexicon: Lexicon,
+        parse: LayoutParse,
+        meant: Guesses,
+        guess: Callable[[], Guesses],
+    ) -> None:
+        self.library, self.lexicon, self.parse, self.meant = library, lexicon, parse, meant
+        self.guess, self.guesses = guess, Guesses()
+        self.reader = None if parse.is_given else reader
+        self.search, self.words = library.search(parse.question), question_stems(parse.question)
+        self.says_yes_or_no = not parse.is_given and bool(reader or len(lexicon.plain_answers) > 1)
+
+    def run(self, task: Task, before: Step | None, is_last: bool) -> Iterator[Step]:
+        """Each use of each fact, once for each end that the photo might have to show."""
+        node = task.node
+        given = 2 if node.kind == "rb" or node.fed == "b" else 0
+        starts = self._fed(task, given, before) if before else [*self._named(task, given), *self._deictic(task, given)]
+        if task.relation:
+            starts = [it for it in starts if relation_key(it.retrieved.fact.relation) == relation_key(task.relation)]
+        uses = [
+            use
+            for use in (LAST_USES if is_last else INNER_USES)[node.kind]
+            if use not in CLOSED_ANSWERS or (self.says_yes_or_no and not (before and use is FactUse.ANY))
+        ]
+        readings = self._read(start.retrieved for start in starts)
+        confirmed = self._confirmed(readings) if FactUse.NO in uses else {}
+        for start in starts:
+            fact = start.retrieved.fact
+            for use in uses:
+                if start.retrieved.is_replaced and use not in (FactUse.SUBJECT, FactUse.INNER_SUBJECT, FactUse.ANY):
+                    continue
+                yield from self._steps(task, start, given, use, readings[fact], confirmed.get(fact[:2], 0))
+
+    def _steps(
+        self, task: Task, start: _Start, given: int, use: FactUse, reading: FactReading | None, confirmed: float
+    ) -> Iterator[Step]:
+        fact, kind = start.retrieved.fact, task.node.kind
+        read = reading.uses[use] + reading.unnamed[not start.is_named] if reading else 0.0
+        is_read = reading.uses[use] > READ_WELL if reading else self._is_spelt(start, given, use)
+        if not reading and ((use is FactUse.NO and confirmed == 1) or (kind == "ab" and not is_read)):
+            return
+        if reading and use is FactUse.NO:  # another fact may say yes
+            read += math.log1p(-min(confirmed, 1 - 1e-6))
+        number = self.lexicon.relations["K"].ids.get(relation_key(fact.relation), 0)
+        clues = {
+            **start.clues,
+            "on the facts": 1,
+            "relation": 0 if kind == "ab" else task.relations[number],
+            "spelt": share(relation_stems(fact.relation), self.words),
+            "echoed": share(name_stems(fact[2 - given]), self.words),
+            "meaning": start.retrieved.meaning,
+            "unlisted": not number,
+            "added": start.retrieved.is_added,
+            "deictic": start.is_deictic,
+            "asks subject": use is FactUse.SUBJECT,
+            "asks relation": use is FactUse.RELATION,
+            "confirms": use in (FactUse.YES, FactUse.ANY),
+            "denies": use is FactUse.NO,
+        }
+        if kind == "ab" and not reading:
+            other = task.mentions.get("ba"[given // 2], Mention({}))
+            clues["entity"] = clues.get("entity", 0) + self._mentioned(other, fact[2 - given])["entity"]
+        ends: list[int | None] = [None, 2 - given, *[given] * bool(reading and start.is_named)]
+        ends = [given] if start.is_deictic else ends[1:] if use is FactUse.ANY else ends
+        answer = CLOSED_ANSWERS.get(use) or fact[ASKED_PART[kind]]
+        for end in ends:
+            seen = {"reading": read + reading.seen[SEEN_ENDS[end]] if reading else 0}
+            seen |= {"seen subject": end == 0, "seen object": end == 2}
+            sought = () if end is None else (fact[end],)
+            if sought and reading and not (start.is_named and end == given):
+                seen["popular"] = math.log1p(self.library.count(sought[0]))
+                seen["guessed"] = math.log1p(_chance(sought[0], self.guesses) / math.exp(UNLIKELY))
+            yield Step(task.node, fact, answer, clues | seen, use, sought, is_read=is_read)
+
+    def _is_spelt(self, start: _Start, given: int, use: FactUse) -> bool:
+        """With no reader: whether the question has most of each entity that it would have to name."""
+        fact = start.retrieved.fact
+        needed = [fact[given]] * start.is_named + [fact[2 - given]] * (use in (FactUse.YES, FactUse.RELATION))
+        if use is FactUse.NO and share(relation_stems(fact.relation), self.words) * 2 < 1:
+            return False
+        return self.parse.is_given or all(share(name_stems(name), self.words) * 2 > 1 for name in needed)
+
+    def _confirmed(self, readings: dict[Fact, FactReading | None]) -> dict[tuple[str, ...], float]:
+        """For each subject and relation, how far one of its facts answers "yes"."""
+        confirmed: dict[tuple[str, ...], float] = {}
+        for fact, reading in readings.items():
+            yes = math.exp(reading.uses[FactUse.YES]) if reading else share(name_stems(fact.object), self.words)
+            confirmed[fact[:2]] = max(yes, confirmed.get(fact[:2], 0))
+        return confirmed
+
+    def _read(self, retrieved: Iterable[Retrieved]) -> dict[Fact, FactReading | None]:
+        facts = list(dict.fromkeys(it.fact for it in retrieved))
+        readings = self.reader.read(self.parse.question, facts) if self.reader else [None] * len(facts)
+        return dict(zip(facts, readings, strict=True))
+
+    @cached_property
+    def _relevant(self) -> list[Retrieved]:
+        """If the answer is to be seen, they include the nearest facts about what the photo alone suggests."""
+        found = [] if self.parse.is_given else self.search.relevant()
+        readings = filter(None, self._read(found).values())
+        if any(max(it.uses[1:]) + max(it.seen[1:]) + it.unnamed[False] > UNLIKELY for it in readings):
+            self.guesses = self.guess()
+            for name in dict.fromkeys(it for _, guess in self.guesses for it in self.library.names_like(guess, 0)[:2]):
+                found += nlargest(OF_GUESS, self.search.about(name, 0, [0.0]), key=attrgetter("meaning"))
+        return found
+
+    def _named(self, task: Task, given: int) -> Iterator[_Start]:
+        mention = Mention({}) if self.reader else task.mentions["ab"[given // 2]]
+        found = [it for it in self._relevant if self.reader or name_stems(it.fact[given]) & self.words]
+        found += [it for text in mention.spans for it in self._about(task, text, given)]
+        for retrieved in dict.fromkeys(found):
+            name = retrieved.fact[given]
+            lacking = 0 if self.parse.is_given else 1 - share(name_stems(name), self.words)
+            yield _Start(retrieved, self._mentioned(mention, name) | {"unnamed": lacking}, is_named=True)
 
     @staticmethod
-    def _missed(weights: dict[str, float], entity: frozenset[str]) -> float:
-        missed = sum(weight for word, weight in weights.items() if word not in entity)
-        return MISSED_COST * missed / max(sum(weights.values()), 1.0)
+    def _mentioned(mention: Mention, name: str) -> dict[str, float]:
+        """How well the estimator's spans fit an entity."""
+        if not mention.spans:
+            return {"entity": 0.0}
+        chances = {text: math.exp(score) for text, score in mention.spans.items()}
+        exact = sum(chance for text, chance in chances.items() if entity_key(text) == entity_key(name))
+        covered = sum(chance * share(name_stems(text), name_stems(name)) for text, chance in chances.items())
+        return {"entity": math.log(exact + math.exp(UNLIKELY)), "uncovered": 1 - covered}
 
-    def _loose_links(self, weights: dict[str, float]) -> list[Link]:
-        """Entities that share words with the mention."""
-        scores: dict[frozenset[str], float] = {}
-        content_words = [word for word, weight in weights.items() if weight > 0.1]
-        for layer in self.memory.layers:
-            sharing = [entity for word in content_words for entity in layer.containing.get(word, ())]
-            for entity in [frozenset(content_words), *sharing] if content_words else []:
-                if entity not in scores:
-                    extra = len(entity - self.parse.words) / len(entity)
-                    scores[entity] = -LOOSE_COST - self._missed(weights, entity) - EXTRA_COST * extra
+    def _about(self, task: Task, name: str, given: int) -> list[Retrieved]:
+        other = task.mentions.get("ba"[given // 2]) if task.node.kind == "ab" and not self.reader else None
+        found = self.search.about(name, given, task.relations, other.spans if other else ())
+        if other and self.parse.is_given:
+            return [it for it in found if entity_key(it.fact[2 - given]) in map(entity_key, other.spans)]
+        return found
+
+    def _fed(self, task: Task, given: int, before: Step) -> list[_Start]:
+        """DAG's name for a thing may not be the table's."""
+        is_loose = self.reader and before.node.source == "I"
+        names = self.library.names_like(before.answer, given) if is_loose else [before.answer]
         return [
-            Link(score, key)
-            for entity, score in nlargest(LOOSE_ENTITIES, scores.items(), key=itemgetter(1))
-            for key in dict.fromkeys(key for layer in self.memory.layers for key in layer.named_by.get(entity, ()))
+            _Start(retrieved, {"unnamed": 1 - _likeness(name, before.answer)})
+            for name in names
+            for retrieved in self._about(task, name, given)
+            if retrieved.fact != before.fact
         ]
 
-    def _shown_links(self, mention: Mention, weights: dict[str, float]) -> list[Link]:
-        """Things in the photo, if the question may leave its entity unnamed."""
-        if self.detections is None or mention.unnamed == -math.inf:
-            return []
-        score = mention.unnamed - UNNAMED_COST - self._missed(weights, frozenset())
-        of_kind = set[str]()
-        if mention.kind:
-            of_kind = {entity_key(mention.kind)}.union(
-                *(layer.base.query("rb", "IsA", mention.kind) for layer in self.memory.layers)
-            )
-        things = self.detections.meant(self.question, of_kind & self.lexicon.things.ids.keys())
-        return [Link(score + meant, key, True) for meant, key in things]
+    def _deictic(self, task: Task, given: int) -> Iterator[_Start]:
+        """For "What is this used for?": facts about what the photo offers, and all that have the relation."""
+        unnamed = task.mentions["ab"[given // 2]].unnamed
+        names = [name for _, name in self.meant]
+        names = [it for name in names for it in self.library.names_like(name, given)[:2]] if self.reader else names
+        found = [it for name in dict.fromkeys(names) for it in self._about(task, name, given)]
+        found += self._relevant if self.reader and self.meant else []
+        if given == 0 and not self.parse.is_given:
+            for relation in self._likely_relations([*found, *self.library.taught_samples]):
+                found += self.search.with_relation(relation, only_taught=not (self.reader and self.meant))
+        for retrieved in dict.fromkeys(found):
+            chance = _chance(retrieved.fact[given], self.meant)
+            clues = {"entity": unnamed, "meant": math.log(chance + math.exp(UNLIKELY)) if self.meant else 0}
+            yield _Start(retrieved, clues, is_deictic=True)
 
-    def _ends(self, task: Task, links: list[Link], may_be_unseen: bool) -> list[Match]:
-        """Q_ar_K and Q_rb_K."""
-        matches: list[Match] = []
-        unanchored: list[Match] = []
-        best = -math.inf
-        for worded, link, layer, ends in sorted(self._look_ups(task, links), key=itemgetter(0), reverse=True):
-            if worded < best - MARGIN:
-                break
-            is_asked_about = link.is_shown and not task.node.fed
-            is_free = is_asked_about or (may_be_unseen and (link.is_shown or link.score > CONVINCING))
-            least = UNSEEN_ANSWER if is_free else self._least_seen(layer)
-            # In "What is this used for?", a use gains nothing by being in the photo.
-            listed = [] if is_asked_about and may_be_unseen else self._listed(ends)
-            found = [Match(worded + seen, ends[key], key, key) for seen, key in listed if seen > least]
-            if is_free:  # of equals, the fact that was written first wins
-                shown = link.entity if link.entity in self.lexicon.things.ids or link.is_shown else None
-                first = enumerate(islice(ends.items(), KEPT_ENDS))
-                found += [Match(worded + least - rank / 100, fact, key, shown) for rank, (key, fact) in first]
-            # Embedding a name is slow, so a shipped fact gets it only if it is the one that the question words.
-            if layer.is_added or not (found or matches or unanchored or worded < CONVINCING):
-                new = (key for key in ends if key not in self.lexicon.things.ids and not is_asked_about)
-                unanchored += [Match(worded, ends[key], key, key) for key in islice(new, NEW_THINGS)]
-            matches += found
-            best = max(best, found[0].score) if found else best
-        return matches + self._looked_for(unanchored, best)
+    def _likely_relations(self, samples: Sequence[Retrieved]) -> list[str]:
+        if not self.reader:
+            return self.lexicon.taught_relations.names[1:]
+        scores: dict[str, float] = {}
+        for fact, reading in self._read(samples).items():
+            if reading and (score := max(reading.uses[1:])) > UNLIKELY:
+                scores[fact.relation] = max(score, scores.get(fact.relation, score))
+        return sorted(scores, key=scores.__getitem__, reverse=True)[:2]
 
-    def _look_ups(self, task: Task, links: list[Link]) -> Iterator[tuple[float, Link, Layer, Mapping[str, Fact]]]:
-        """Each entity's facts, a relation at a time, with the score of their wording."""
-        other = -math.inf if self.parse.is_given or self.parse.has_own_relation else OTHER_RELATION
-        names = (next(iter(mention.spans), "") for mention in task.mentions.values())
-        is_familiar = any(self.lexicon.is_scene_thing(entity_key(name)) for name in names)
-        is_about_it = self.parse.has_own_relation or self.parse.plans[0].tasks[0].node.kind == "ar"
-        least = CONVINCING if is_familiar and is_about_it else LEAST_WORDING
-        for link in links:
-            overridden = set()
-            for layer in self.memory.layers:
-                for relation, ends in layer.base.edges(task.node.kind, link.entity).items():
-                    worded = link.score + RELATION_WEIGHT * max(task.relations.get(relation, other), other)
-                    if worded > (LEAST_UNNAMED if link.is_shown else least) and relation not in overridden:
-                        yield worded + ADDED_BONUS * layer.is_added, link, layer, ends
-                        if task.node.kind == "ar":  # what a user says of a thing replaces what the model came with
-                            overridden.add(relation)
 
-    def _least_seen(self, layer: Layer) -> float:
-        return LEAST_SEEN if layer.is_added or self.detections is None else self.detections.config.least_presence
+def _chance(name: str, guesses: Guesses) -> float:
+    return sum(math.exp(score) * _likeness(guess, name) for score, guess in guesses)
 
-    def _listed(self, ends: Mapping[str, Fact]) -> list[tuple[float, str]]:
-        """The clearest of the ends that have anchors."""
-        keys = self.memory.among(ends, self.lexicon.things.ids)
-        return (
-            self.detections.scores(self.question, keys) if self.detections else [(0.0, key) for key in sorted(keys)]
-        )[:KEPT_ENDS]
 
-    def _looked_for(self, matches: list[Match], to_beat: float) -> list[Match]:
-        """Adds the photo's say to the few best matches whose answers have no anchors yet."""
-        hopeful = sorted((match for match in matches if match.score > to_beat), key=itemgetter(0), reverse=True)
-        keys = list(dict.fromkeys(match.answer for match in hopeful))[:NEW_THINGS]
-        if not keys or self.detections is None:
-            return hopeful
-        seen = dict(zip(keys, self.detections.score_new(self.question, keys), strict=True))
-        least = LEAST_SEEN - self.detections.config.novelty_cost
-        shown = (match for match in hopeful if seen.get(match.answer, least) > least)
-        return [match._replace(score=match.score + seen[match.answer]) for match in shown]
-
-    def _relations_between(self, task: Task, before: str | None) -> Iterator[Match]:
-        """Q_ab_K."""
-        ends = {end: mention.spans for end, mention in task.mentions.items()}
-        subjects, objects = (ends.get(end, {before or "": 0.0}) for end in "ab")
-        for subject, first in subjects.items():
-            for object_, second in objects.items():
-                shown = before or next(filter(self.lexicon.is_scene_thing, map(entity_key, (subject, object_))), None)
-                for layer in self.memory.layers:
-                    for key, fact in layer.base.query("ab", subject, object_).items():
-                        yield Match(first + second + ADDED_BONUS * layer.is_added, fact, key, shown)
+def _likeness(name: str, other: str) -> float:
+    """The share of their words that two names have in common."""
+    words, others = name_stems(name), name_stems(other)
+    return 1.0 if entity_key(name) == entity_key(other) else share(words | others, words & others)

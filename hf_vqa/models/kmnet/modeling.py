@@ -1,43 +1,50 @@
-from collections.abc import Iterator, Mapping, Sequence
-from copy import copy, deepcopy
-from dataclasses import asdict, dataclass
-from itertools import chain
+"""KM-net as a transformers model."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 from transformers.utils import ModelOutput, cached_file, can_return_tuple
 
-from hf_vqa.data.generator.suitability import is_offensive
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.layouts import KINDS, Query, parse_layout
-from hf_vqa.models.base import Answer, Corpus, VqaModel
-from hf_vqa.models.kmnet.answers import ANSWERS_FOR_CHOICES, among, no_answer, ranked_answers
-from hf_vqa.models.kmnet.building import Survey, question_tokenizer, survey
-from hf_vqa.models.kmnet.configuration import LISTS, KmNetConfig
-from hf_vqa.models.kmnet.decoding import decode_parses
-from hf_vqa.models.kmnet.detections import Detections
+from hf_vqa.knowledge.sentences import MOST_TOKENS, TextModel
+from hf_vqa.models.base import Answer, VqaModel
+from hf_vqa.models.kmnet.answers import ranked_answers
+from hf_vqa.models.kmnet.configuration import KmNetConfig
+from hf_vqa.models.kmnet.dag_sight import DagSight, as_patches, shared_dag
 from hf_vqa.models.kmnet.estimator import IGNORED, Estimate, QueryEstimator
 from hf_vqa.models.kmnet.grammar import entry_keys
+from hf_vqa.models.kmnet.learner import ROUTE_NUMBERS, AnswerLearner, final_answer_loss, reaching, route_numbers
 from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.kmnet.memory import FILES, Facts, Layer, Memory
+from hf_vqa.models.kmnet.memory import FILES, FactMemory, Facts
 from hf_vqa.models.kmnet.parsing import best_layout
-from hf_vqa.models.kmnet.plans import LayoutParse, given_parse
+from hf_vqa.models.kmnet.plans import LayoutParse, estimated_parses, given_parse, open_parse
 from hf_vqa.models.kmnet.processing import KmNetProcessor
-from hf_vqa.models.kmnet.routes import Router
-from hf_vqa.models.kmnet.scope import calls_for_knowledge
+from hf_vqa.models.kmnet.ranker import CLUES, RouteRanker
+from hf_vqa.models.kmnet.reader import FactReader, pieces_of
+from hf_vqa.models.kmnet.region_sight import RegionSight
+from hf_vqa.models.kmnet.retrieval import Library
+from hf_vqa.models.kmnet.routes import Candidates, Router
+from hf_vqa.models.kmnet.seeing import Sight
 from hf_vqa.models.kmnet.visual import EntryAttention, View, VisualModule, VisualQueries
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
-from hf_vqa.models.processing import Row
-from hf_vqa.models.vocabulary import UNKNOWN_ID, words_of
-from hf_vqa.runtime.calls import checked_question
+from hf_vqa.models.processing import Columns, Row, flatten, pad_ragged
+from hf_vqa.models.vocabulary import UNKNOWN_ID
+from hf_vqa.recent import Recent
+from hf_vqa.text.normalisation import lenient_answer
+from hf_vqa.text.stems import TOKEN, split
 from hf_vqa.vision.regions import Regions
-from hf_vqa.vision.text_anchors import has_text_tower, text_anchors
 
 _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
+SEARCHED_AT_ONCE = 64  # questions, each of which holds a score for every fact
+REMEMBERED = 2048  # questions whose routes are kept, so that validating after each epoch does not search again
 
 
 @dataclass
@@ -55,17 +62,32 @@ class KmNetOutput(ModelOutput):
 
 
 class KmNetModel(VqaModel):
+    """The Knowledge-routed Modular Network (Cao et al. 2019): parse a question into queries, and run them.
+
+    The visual module is eq. 1 on region features, or DAG. Facts are matched by their words, or also by a pretrained
+    `reader`. The `ranker` scores each route against "no answer", and the `learner` adds what a plain table taught.
+
+    Example:
+        model, processor = load_model("starter-kmnet")
+        output = model(**processor(images="cup.jpg", text="What here is used for drinking?"))
+    """
+
     config: KmNetConfig
     config_class = KmNetConfig
     training_defaults: ClassVar[dict[str, Any]] = {"min_steps": 1500, "questions_per_photo": 6}
+    _keys_to_ignore_on_load_missing: ClassVar[list[str]] = [r"^ranker\."]  # format 1 had none, and gets the first
 
     def __init__(self, config: KmNetConfig) -> None:
         super().__init__(config)
         self.lexicon = Lexicon(config)
-        self.memory = Memory()
-        self.estimator = QueryEstimator(config, self.lexicon)
-        self.entry_attention = EntryAttention(config, self.lexicon)
-        self.visual = VisualModule(config, self.lexicon)
+        self.memory = FactMemory()
+        has_regions = config.knows_layouts and not config.dag
+        self.reader = FactReader(**config.reader) if config.reader else None
+        self.estimator: Any = QueryEstimator(config, self.lexicon) if config.knows_layouts else None
+        self.entry_attention: Any = EntryAttention(config, self.lexicon) if has_regions else None
+        self.visual: Any = VisualModule(config, self.lexicon) if has_regions else None
+        self.ranker = RouteRanker()
+        self.learner = AnswerLearner(config, self.lexicon) if config.taught_size else None
         self.post_init()
 
     @can_return_tuple
@@ -78,21 +100,40 @@ class KmNetModel(VqaModel):
         input_ids: Array,
         attention_mask: Tensor | None = None,
         characters: Array | None = None,
+        patches: Tensor | None = None,
         labels: Array | None = None,
         referents: Array | None = None,
         visual_steps: Array | None = None,
         shown_things: Array | None = None,
+        route_numbers: Array | None = None,
+        route_clues: Array | None = None,
+        route_reaches: Array | None = None,
+        plain_answers: Array | None = None,
         top_k: int = 1,
     ) -> KmNetOutput:
-        """Takes the processor's columns: `characters` to answer, or the columns after it to learn."""
+        """Takes the processor's `characters` to answer. To learn, it takes `training_columns`.
+
+        Those are `labels` and the next three for questions with layouts, or the four after them for answers alone.
+        """
         regions, photo_index = Regions(region_features, region_boxes, region_mask), on_host(photo_index)
-        estimate = self.estimator(input_ids if attention_mask is None else input_ids * attention_mask.bool())
+        ids = on_device(input_ids if attention_mask is None else input_ids * attention_mask.bool(), self.device)
+        if route_reaches is not None:
+            reaches, plain = on_device([route_reaches, plain_answers], self.device)
+            scores = self._taught_scores(regions, photo_index, ids, route_numbers, route_clues)
+            return KmNetOutput(final_answer_loss(scores, reaches.bool(), plain[:, 0]))
         if characters is not None and labels is None:
-            rows = [{"question": "".join(map(chr, row[row >= 0]))} for row in on_host(characters)]
-            return KmNetOutput(None, estimate.shapes, self._answer(estimate, regions, photo_index, rows, top_k))
+            photos = None if patches is None else [*map(as_patches, patches)]
+            rows = [
+                {"question": "".join(map(chr, row[row >= 0])), "patches": photos and photos[at]}
+                for row, at in zip(on_host(characters), photo_index, strict=True)
+            ]
+            estimate = self._estimate(ids, rows)
+            return KmNetOutput(
+                None, estimate and estimate.shapes, self._answer(ids, regions, photo_index, rows, top_k)
+            )
         if labels is None or referents is None or visual_steps is None or shown_things is None:
-            raise TypeError("pass all that the processor gives, from a call or from encode_for_training")
-        view = self.entry_attention(regions)
+            raise TypeError("pass all that the processor gives, or all of the model's training_columns")
+        estimate, view = self.estimator(ids), self.entry_attention(regions)
         loss = estimate.loss(on_device(labels, self.device))
         loss = loss + self.entry_attention.loss(view, photo_index, on_host(shown_things))
         loss = loss + self._referent_loss(estimate, on_host(referents)[:, 0])
@@ -123,49 +164,126 @@ class KmNetModel(VqaModel):
         first, second = (functional.nll_loss(x, on_device(y, self.device), reduction="sum") for x, y in wanted)
         return (first + second) / len(steps)
 
+    def _taught_scores(
+        self, regions: Regions, photo_index: np.ndarray, ids: Tensor, numbers: Any, clues: Any
+    ) -> Tensor:
+        """From padded rows of `_route_columns`."""
+        assert self.learner is not None
+        numbers, clues = (on_device(rows, self.device) for rows in (numbers, clues))
+        numbers, clues = numbers.unflatten(1, (-1, ROUTE_NUMBERS)), clues.unflatten(1, (-1, len(CLUES)))
+        return self.learner(regions, on_device(photo_index, self.device), ids, numbers, clues, self.ranker(clues))
+
+    def _route_columns(self, found: Sequence[Candidates]) -> dict[str, list[np.ndarray]]:
+        """Each question's routes, flattened, and one of padding so that there is never none."""
+        numbers = [[route_numbers(route, self.lexicon) for route in it.routes] + [[0] * ROUTE_NUMBERS] for it in found]
+        return {
+            "route_numbers": [np.ravel(of_question) for of_question in numbers],
+            "route_clues": [np.pad(it.clues, ((0, 1), (0, 0))).ravel() for it in found],
+        }
+
     @torch.no_grad()
+    def training_columns(self, processor: Any, rows: Sequence[Row]) -> Columns:
+        """To learn from answers, each row has its photo's `regions`. Routes are found once, by the frozen parts."""
+        if self.learner is None:
+            return processor.encode_for_training(rows)
+        columns: dict[str, list] = {"route_numbers": [], "route_clues": [], "route_reaches": []}
+        for batch in (rows[start : start + SEARCHED_AT_ONCE] for start in range(0, len(rows), SEARCHED_AT_ONCE)):
+            regions = Regions.stack([row["regions"] for row in batch]).to(self.device)
+            ids = on_device(processor.input_ids([row["question"] for row in batch]), self.device)
+            found = self.candidates(ids, regions, np.arange(len(batch)), [{**row, "layout": None} for row in batch])
+            reaches = [[*reaching(it.routes, row["answer"]), 0] for it, row in zip(found, batch, strict=True)]
+            for name, values in (self._route_columns(found) | {"route_reaches": reaches}).items():
+                columns[name] += values
+        return columns | {
+            "input_ids": [processor.word_ids(split(row["question"])) for row in rows],
+            "plain_answers": [[self.lexicon.plain_answers.ids.get(lenient_answer(row["answer"]), 0)] for row in rows],
+        }
+
     def answer(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int = 1
     ) -> list[list[Answer]]:
         """A row that has a `layout` is answered by that layout."""
-        estimate = self.estimator(processor.input_ids([row["question"] for row in rows]))
-        if not any(row.get("choices") for row in rows):
-            return self._answer(estimate, regions, photo_index, rows, top_k)
-        results = self._answer(estimate, regions, photo_index, rows, max(top_k, ANSWERS_FOR_CHOICES))
-        return [among(answers, row.get("choices"))[:top_k] for answers, row in zip(results, rows, strict=True)]
+        ids = on_device(processor.input_ids([row["question"] for row in rows]), self.device)
+        return self._answer(ids, regions, photo_index, rows, top_k)
 
     @torch.no_grad()
     def _answer(
-        self, estimate: Estimate, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int
+        self, ids: Tensor, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row], top_k: int
     ) -> list[list[Answer]]:
-        parses = decode_parses([row["question"] for row in rows], estimate, self.lexicon, self.memory)
-        parses = [
-            given_parse(parse_layout(row["layout"])) if row.get("layout") else parse
-            for row, parse in zip(rows, parses, strict=True)
-        ]
-        detections = Detections(
-            self.entry_attention, regions, photo_index, estimate.summary, self.lexicon, self.config
-        )
-        found = Router(self.visual, detections, self.memory, top_k).run(parses)
+        found = self.candidates(ids, regions, photo_index, rows)
+        counts = [len(it.routes) for it in found]
+        if self.learner is None:
+            clues = on_device(np.concatenate([it.clues for it in found]), self.device)
+            scores = np.split(on_host(self.ranker(clues).float()), np.cumsum(counts)[:-1])
+        else:
+            columns = zip(self._route_columns(found).values(), (0, 0.0), strict=True)
+            padded = [pad_ragged(*flatten(values, filler), filler) for values, filler in columns]
+            taught = on_host(self._taught_scores(regions, photo_index, ids, *padded))
+            scores = [np.delete(row, slice(count, max(counts) + 1)) for row, count in zip(taught, counts, strict=True)]
+        in_scene_words = self.config.answers_in_scene_words
         return [
-            ranked_answers(routes, top_k, detections)
-            if routes
-            else [no_answer(best_layout(parse, self.lexicon, self.memory) if parse.plans else None)]
-            for routes, parse in zip(found, parses, strict=True)
+            ranked_answers(it, of_routes.astype(float), self.lexicon, top_k, row.get("choices"), in_scene_words)
+            for it, of_routes, row in zip(found, scores, rows, strict=True)
         ]
 
     @torch.no_grad()
-    def _parse(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[LayoutParse]:
-        return decode_parses(questions, self.estimator(processor.input_ids(questions)), self.lexicon, self.memory)
+    def candidates(self, ids: Tensor, regions: Regions, index: np.ndarray, rows: Sequence[Row]) -> list[Candidates]:
+        """Each row's routes, with their clues. `index` tells its photo, and `ids` are its question's words."""
+        keys = [row.get("patches") and (row["patches"].key, row["question"], row.get("layout")) for row in rows]
+        found = {at: known for at, key in enumerate(keys) if key and (known := self._found.get(key))}
+        new = [at for at in range(len(rows)) if at not in found]
+        for places in (new[start : start + SEARCHED_AT_ONCE] for start in range(0, len(new), SEARCHED_AT_ONCE)):
+            found |= zip(
+                places, self._search(ids[places], regions, index[places], [rows[at] for at in places]), strict=True
+            )
+        for at in filter(keys.__getitem__, new):
+            self._found[keys[at]] = found[at]
+        return [found[at] for at in range(len(rows))]
 
+    def _search(self, ids: Tensor, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row]) -> list[Candidates]:
+        estimate = self._estimate(ids, rows)
+        sight: Sight | None = None
+        if self.config.dag:
+            sight = DagSight(*shared_dag(self.config.dag, self.device), regions, photo_index, rows)
+        elif estimate:
+            photos, own_index = np.unique(photo_index, return_inverse=True)
+            own = Regions(*(tensor[photos] for tensor in regions))
+            parts = self.entry_attention, self.visual, own, own_index, estimate.summary
+            sight = RegionSight(*parts, self.lexicon, self.config)
+        parses = [
+            given_parse(row["question"], parse_layout(row["layout"]), self.lexicon) if row.get("layout") else parse
+            for row, parse in zip(rows, self._parses(estimate, rows), strict=True)
+        ]
+        if self.reader is None:
+            for at, (parse, of_words) in enumerate(zip(parses, ids.tolist(), strict=True)):
+                words = zip(split(parse.question), of_words, strict=False)
+                parses[at] = parse._replace(
+                    strange=[word for word, it in words if it == UNKNOWN_ID and not parse.is_given]
+                )
+        return Router(self.library, self.reader, sight, self.lexicon).run(parses)
+
+    def _estimate(self, ids: Tensor, rows: Sequence[Row]) -> Estimate | None:
+        if self.reader is None:
+            return self.estimator(ids) if self.estimator else None
+        tokens = self.reader.question_tokens([row["question"] for row in rows])
+        return self.estimator(tokens[..., 0], self.reader.states(tokens))
+
+    def _parses(self, estimate: Estimate | None, rows: Sequence[Row]) -> list[LayoutParse]:
+        questions = [row["question"] for row in rows]
+        if estimate is None:
+            return [*map(open_parse, questions)]
+        if self.reader is None:
+            offsets = [[token.span() for token in TOKEN.finditer(question)] for question in questions]
+        else:
+            offsets = [[(0, 0), *pieces_of(self.reader.source, it, MOST_TOKENS).offsets] for it in questions]
+        return estimated_parses(questions, offsets, estimate)
+
+    @torch.no_grad()
     def parse(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[Query]:
         """The query estimator's layouts, from the words alone."""
-        return [best_layout(parse, self.lexicon, self.memory) for parse in self._parse(processor, questions)]
-
-    def knows_about(self, processor: KmNetProcessor, question: str) -> bool:
-        """Whether the question calls for knowledge, of a kind that this model has. It needs no photo."""
-        (parse,) = self._parse(processor, [checked_question(question)])
-        return calls_for_knowledge(question, parse, self.lexicon, self.memory)
+        rows = [{"question": question} for question in questions]
+        estimate = self._estimate(on_device(processor.input_ids(questions), self.device), rows)
+        return [best_layout(parse, self.lexicon, self.library) for parse in self._parses(estimate, rows)]
 
     def diagnose(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row]
@@ -191,58 +309,42 @@ class KmNetModel(VqaModel):
         """A model that lacks these facts, however they are worded. It shares this one's weights."""
         return self._with_memory(self.memory.without_facts(facts))
 
-    def _with_memory(self, memory: Memory) -> Self:
+    def _with_memory(self, memory: FactMemory) -> Self:
         model = copy(self)
         model.memory = memory
         return model
 
-    @classmethod
-    def for_corpus(cls, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[Self, KmNetProcessor]:
-        config = KmNetConfig.from_settings(
-            settings,
-            features=asdict(corpus.spec),
-            feature_size=corpus.region_sample.shape[1],
-            is_anchored=has_text_tower(corpus.spec),
-            vocab_size=2,
-            **dict.fromkeys(LISTS),
-        )
-        model, processor = cls._sized(config, survey(corpus, config), corpus, Memory())
-        attention, keys = model.entry_attention, model.lexicon.things.keys[1:]
-        attention.region_centring.fit(corpus.region_sample)
-        if config.is_anchored and keys:
-            attention.text_centring.fit(text_anchors(corpus.spec)(keys))
-        model._anchor(keys)
-        return model, processor
+    @property
+    def memory(self) -> FactMemory:
+        return self._memory
 
-    @torch.no_grad()
-    def grown(self, processor: KmNetProcessor, corpus: Corpus) -> tuple[Self, KmNetProcessor]:
-        config = deepcopy(self.config)
-        found = survey(corpus, config)
-        found = found._replace(words=list(dict.fromkeys([*words_of(processor.tokenizer)[2:], *found.words])))
-        model, processor = self._sized(config, found, corpus, self.memory)
-        model.estimator.encoder.embedding.weight[:] = self.estimator.encoder.embedding.weight[UNKNOWN_ID]
-        model.inherit(self, {})
-        # New scene things go before the other things, so anchors move.
-        old_ids, new_ids = self.lexicon.things.ids, model.lexicon.things.ids
-        model.entry_attention.anchors[[new_ids[key] for key in old_ids]] = self.entry_attention.anchors[1:].cpu()
-        model._anchor([key for key in new_ids if key not in old_ids])
-        return model, processor
+    @memory.setter
+    def memory(self, memory: FactMemory) -> None:
+        self._memory, self._library = memory, list[Library]()
+        self._found: Recent[Any, Candidates] = Recent(REMEMBERED)
 
-    @classmethod
-    def _sized(cls, config: KmNetConfig, found: Survey, corpus: Corpus, memory: Memory) -> tuple[Self, KmNetProcessor]:
-        tokenizer = question_tokenizer(found.words)
-        config.update({"vocab_size": len(tokenizer), "things_from": None, **found.lists})  # no local path is saved
-        model = cls(config)
-        decent = (fact for fact in map(Fact._make, corpus.facts()) if not is_offensive(fact))
-        model.memory = Memory(Layer(chain(memory.shipped.base, decent), False), memory.added)
-        processor = KmNetProcessor(tokenizer, asdict(config.feature_spec))
-        processor.use_labels(model.lexicon, found.scenes)
-        return model, processor
+    def forget(self) -> None:
+        """Drops the remembered routes and readings."""
+        self._found.clear()
+        if self.reader:
+            self.reader.remembered.clear()
 
-    def _anchor(self, keys: list[str]) -> None:
-        if self.config.is_anchored and keys:
-            attention, ids = self.entry_attention, [self.lexicon.things.ids[key] for key in keys]
-            attention.anchors[ids] = attention.text_centring(text_anchors(self.config.feature_spec)(keys))
+    @property
+    def library(self) -> Library:
+        """The facts' index, which is made on first use."""
+        if not self._library:
+            encoder = TextModel(**self.config.sentence_encoder) if self.config.sentence_encoder else None
+            self._library.append(Library(self.memory, self.lexicon, encoder, self.device))
+        return self._library[0]
+
+    @property
+    def answers_from_regions(self) -> bool:
+        return bool(self.learner or self.visual)
+
+    def parts(self) -> dict[str, list[nn.Parameter]]:
+        """The ranker was trained with hard negatives, which a user's data lacks, so it stays as it is."""
+        learning = [self.learner] if self.learner else [self.estimator, self.entry_attention, self.visual]
+        return {"all": [parameter for module in learning for parameter in module.parameters()]}
 
     def learning_rate_factor(self, parameter_name: str) -> float:
         return 4.0 if "estimator." in parameter_name or parameter_name.endswith("_scales") else 1.0
@@ -258,5 +360,5 @@ class KmNetModel(VqaModel):
             cached_file(pretrained_model_name_or_path, name, _raise_exceptions_for_missing_entries=False, **options)
             for name in FILES
         ]
-        (loaded[0] if isinstance(loaded, tuple) else loaded).memory = Memory.load(*files)
+        (loaded[0] if isinstance(loaded, tuple) else loaded).memory = FactMemory.load(*files)
         return loaded

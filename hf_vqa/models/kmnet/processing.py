@@ -2,14 +2,18 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
+import numpy as np
+
 from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.knowledge.layouts import ASKED_PART, KINDS, SOURCES, parse_layout
 from hf_vqa.models.kmnet.estimator import IGNORED, span_number
 from hf_vqa.models.kmnet.grammar import SHAPE_IDS, SLOTS, Node, unchain
 from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.kmnet.words import find_mention, split
+from hf_vqa.models.kmnet.wording import find_mention
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
 from hf_vqa.models.vocabulary import UNKNOWN_ID
+from hf_vqa.text.stems import split
+from hf_vqa.vision.spec import FeatureSpec
 
 GoldProgram = list[tuple[Node, dict[str, str]]]  # each query with its triplet's parts, innermost first
 
@@ -28,7 +32,11 @@ def gold_program(row: Row) -> GoldProgram:
 
 
 class KmNetProcessor(VqaProcessor):
-    """
+    """Turns photos and questions into KM-net's inputs.
+
+    Example:
+        inputs = AutoProcessor.from_pretrained("my-kmnet")(images="cup.jpg", text="What is the cup used for?")
+
     Args:
         tokenizer: The word-level tokenizer.
         features: How photos become features.
@@ -41,6 +49,10 @@ class KmNetProcessor(VqaProcessor):
         "referents": IGNORED,
         "visual_steps": -1,
         "shown_things": 0,
+        "route_numbers": 0,
+        "route_clues": 0.0,
+        "route_reaches": 0,
+        "plain_answers": 0,
     }
 
     def __init__(self, tokenizer: Any, features: dict[str, str]) -> None:
@@ -52,25 +64,28 @@ class KmNetProcessor(VqaProcessor):
         self._lexicon, self._scenes = lexicon, scenes
 
     def to_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in super().to_dict().items() if not name.startswith("_")}
+        return {name: value for name, value in super().to_dict().items() if name[0] != "_" and name != "vocabulary"}
 
     def encode(self, rows: Sequence[Row], device: Any = None) -> dict[str, Any]:
-        """`input_ids`, and the questions' `characters`, from which entities are copied."""
+        """`input_ids`, the questions' `characters`, from which entities are copied, and BLIP's `patches`."""
         questions = [row["question"] for row in rows]
-        return {
+        inputs = {
             "input_ids": self.input_ids(questions),
             **self.pad({"characters": [[*map(ord, q)] for q in questions]}),
         }
+        if FeatureSpec(**self.features).resolution:
+            inputs["patches"] = np.stack([*{row["patches"].key: row["patches"].features for row in rows}.values()])
+        return inputs
 
     def input_ids(self, questions: Sequence[str]) -> Any:
-        return self.pad({"input_ids": [self._ids(split(question)) for question in questions]})["input_ids"]
+        return self.pad({"input_ids": [self.word_ids(split(question)) for question in questions]})["input_ids"]
 
     def encode_for_training(self, rows: Sequence[Row]) -> Columns:
         words, programs = [split(row["question"]) for row in rows], [*map(gold_program, rows)]
         ids = self._lexicon.things.ids
         seen = [row.get("has_photo", True) for row in rows]
         return {
-            "input_ids": [*map(self._ids, words)],
+            "input_ids": [*map(self.word_ids, words)],
             "labels": [*map(self._labels, words, programs)],
             "referents": [*map(self._referent, words, programs)],
             "visual_steps": [
@@ -83,11 +98,11 @@ class KmNetProcessor(VqaProcessor):
         }
 
     @cached_property
-    def _vocabulary(self) -> dict[str, int]:
+    def vocabulary(self) -> dict[str, int]:
         return self.tokenizer.get_vocab()
 
-    def _ids(self, words: list[str]) -> list[int]:
-        return [self._vocabulary.get(word, UNKNOWN_ID) for word in words] or [UNKNOWN_ID]
+    def word_ids(self, words: list[str]) -> list[int]:
+        return [self.vocabulary.get(word, UNKNOWN_ID) for word in words] or [UNKNOWN_ID]
 
     def _labels(self, words: list[str], program: GoldProgram) -> list[int]:
         """In the order that `Estimate.loss` takes."""

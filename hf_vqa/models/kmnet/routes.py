@@ -1,8 +1,8 @@
-"""Runs plans a depth at a time. A route is one way through a plan, so every answer keeps the facts that gave it."""
+"""Runs plans a depth at a time, so that the photos of a batch are looked at together."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from heapq import nlargest
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -10,150 +10,216 @@ import numpy as np
 
 from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.facts import Fact
-from hf_vqa.knowledge.layouts import ASKED_PART, KINDS
-from hf_vqa.models.kmnet.detections import Detections
-from hf_vqa.models.kmnet.grammar import Node
-from hf_vqa.models.kmnet.knowledge import ADDED_BONUS, KnowledgeModule, Match
-from hf_vqa.models.kmnet.memory import Memory
-from hf_vqa.models.kmnet.plans import MARGIN, LayoutParse, Mention, Task
-from hf_vqa.models.kmnet.visual import VisualModule, VisualQueries
+from hf_vqa.knowledge.layouts import ASKED_PART
+from hf_vqa.models.kmnet.knowledge import KnowledgeModule
+from hf_vqa.models.kmnet.lexicon import Lexicon
+from hf_vqa.models.kmnet.plans import UNLIKELY, LayoutParse, Mention
+from hf_vqa.models.kmnet.ranker import CLUES, clue_vector
+from hf_vqa.models.kmnet.reader import FactReader, FactUse
+from hf_vqa.models.kmnet.retrieval import Library
+from hf_vqa.models.kmnet.seeing import Guesses, Sight, Sighting, VisualQuery
+from hf_vqa.models.kmnet.steps import Route, Step
+from hf_vqa.models.kmnet.wording import name_stems, relation_stems
 
-BEAM = {"I": 3, "K": 8}  # middle entities kept, by the source of the next query; a look-up is the cheaper
-
-
-class Step(NamedTuple):
-    node: Node
-    fact: Fact
-    answer: str  # its key
-    shown: str | None  # the key of the thing to draw a box round
+BEAM = 6  # routes of one question that go on to a second query
 
 
-class Route(NamedTuple):
-    score: float
-    question: int
-    tasks: list[Task]
-    steps: tuple[Step, ...] = ()
+class Candidates(NamedTuple):
+    """A question's finished routes."""
 
-    @property
-    def task(self) -> Task:
-        return self.tasks[len(self.steps)]
-
-    @property
-    def is_at_last_task(self) -> bool:
-        return len(self.steps) + 1 == len(self.tasks)
-
-    def then(self, score: float, step: Step) -> "Route":
-        return Route(self.score + score, self.question, self.tasks, (*self.steps, step))
+    routes: list[Route]
+    clues: np.ndarray  # (routes, clues)
+    needs_facts: float
+    missing: str | None  # a thing that a query on the photo needed, and that was not seen
 
 
-@dataclass
 class Router:
-    visual: VisualModule
-    detections: Detections
-    memory: Memory
-    top_k: int
+    """Finds the routes through each question's plans (section IV-C of Cao et al. 2019).
 
-    def run(self, parses: Sequence[LayoutParse]) -> list[list[Route]]:
-        """Each question's finished routes."""
-        finished: list[list[Route]] = [[] for _ in parses]
-        routes = [Route(plan.score, at, plan.tasks) for at, parse in enumerate(parses) for plan in parse.plans]
-        while routes:
-            forks = self._look([route for route in routes if route.task.node.source == "I"])
-            reached: dict[int, float] = {}  # each question's best score so far at this depth
-            for route in routes:
-                if route.task.node.source == "K" and route.score > reached.get(route.question, -np.inf) - MARGIN / 4:
-                    forks.append(fork := self._recall(route, parses[route.question]))
-                    if fork and route.is_at_last_task:
-                        reached[route.question] = max(
-                            fork[0].score - ADDED_BONUS * bool(self.memory.added.named_by),
-                            reached.get(route.question, -np.inf),
-                        )
-            routes = []
-            for fork in filter(None, forks):
-                if len(fork[0].steps) == len(fork[0].tasks):
-                    finished[fork[0].question] += fork
-                else:
-                    source = fork[0].task.node.source
-                    best = nlargest(BEAM[source], fork, key=attrgetter("score"))
-                    routes += [route for route in best if source == "K" or route.score > best[0].score - MARGIN / 2]
-        return finished
+    Example:
+        (candidates,) = Router(library, reader, sight, lexicon).run([parse])
+    """
 
-    def _recall(self, route: Route, parse: LayoutParse) -> list[Route]:
-        """The best fact for each answer, best first."""
-        module = KnowledgeModule(self.memory, self.detections.lexicon, parse, self.detections, route.question)
-        matches = module.run(route.task, route.steps[-1].answer if route.steps else None, route.is_at_last_task)
-        best: dict[str, Match] = {}
-        for match in sorted(matches, key=attrgetter("score"), reverse=True):
-            best.setdefault(match.answer, match)
-        return [route.then(match.score, Step(route.task.node, *match[1:])) for match in best.values()]
+    def __init__(
+        self,
+        library: Library,
+        reader: FactReader | None,
+        sight: Sight | None,
+        lexicon: Lexicon,
+    ) -> None:
+        self.library, self.reader, self.sight, self.lexicon = library, reader, sight, lexicon
+        self._sightings: dict[tuple[int, str], Sighting] = {}
+        self._missing: dict[int, str] = {}
 
-    def _look(self, routes: list[Route]) -> list[list[Route]]:
-        """Runs the visual module once for all these routes."""
-        lexicon = self.detections.lexicon
-        things, relations = lexicon.things, lexicon.relations["I"]
-        if not routes or lexicon.scene_size == 1:
-            return []
-        given = [self._entries(route) for route in routes]
-        keys = [entity_key(parts[end]) if end in parts else "" for _, parts in given for end in "ab"]
-        rows = [
-            (route.question, KINDS.index(route.task.node.kind), route.is_at_last_task, self._relation(route))
-            for route in routes
+    def run(self, parses: Sequence[LayoutParse]) -> list[Candidates]:
+        pointing = [at for at, parse in enumerate(parses) if _may_point(parse)]
+        meant = dict(zip(pointing, self.sight.meant(pointing), strict=True)) if self.sight and pointing else {}
+        forks, finished = defaultdict(list), [list[Route]() for _ in parses]
+        routes = [Route(at, plan, (), plan.score) for at, parse in enumerate(parses) for plan in parse.plans]
+        modules = [
+            KnowledgeModule(
+                self.library, self.reader, self.lexicon, parse, meant.get(at, []), partial(self._guess, at)
+            )
+            for at, parse in enumerate(parses)
         ]
-        queries = VisualQueries(*np.array(rows).T)
-        embeddings, maps = self.detections.entries(queries.question.repeat(2), keys)
-        outputs = self.visual(
-            self.detections.view,
-            self.detections.summary,
-            self.detections.photo_index,
-            queries,
-            *(x.unflatten(0, (-1, 2)) for x in (embeddings, maps)),
-        )
-        width = max(self.top_k, *BEAM.values())
-        best = [[part.tolist() for part in scores.topk(min(width, scores.shape[1] - 1))] for scores in outputs]
+        while routes:
+            for route in routes:
+                if route.task.node.source == "K":
+                    before = route.steps[-1] if route.steps else None
+                    steps = modules[route.question].run(route.task, before, route.tasks_left == 1)
+                    forks[route.question] += map(route.then, steps)
+            for route in self._on_the_photo([route for route in routes if route.task.node.source == "I"]):
+                forks[route.question].append(route)
+            routes = []
+            for question, fork in self._looked_at({at: self._hopeful(forks.pop(at)) for at in list(forks)}).items():
+                finished[question] += [route for route in fork if not route.tasks_left]
+                going_on = (route for route in fork if route.tasks_left)
+                routes += sorted(going_on, key=attrgetter("likelihood"), reverse=True)[:BEAM]
+        return [
+            self._candidates(at, parse, routes)
+            for at, (parse, routes) in enumerate(zip(parses, finished, strict=True))
+        ]
+
+    def _candidates(self, question: int, parse: LayoutParse, routes: list[Route]) -> Candidates:
+        strange = [*map(name_stems, parse.strange)]
+        clues = np.zeros((len(routes), len(CLUES)), np.float32)
+        for at, route in enumerate(routes):
+            own = {"shape": route.plan.score}
+            if strange:
+                facts = [step.fact for step in route.steps]
+                used = frozenset().union(*(name_stems(a) | relation_stems(r) | name_stems(b) for a, r, b in facts))
+                own["strange"] = sum(not word <= used for word in strange)
+            clues[at] = clue_vector([own, *(step.clues for step in route.steps)])
+        return Candidates(routes, clues, parse.needs_facts, self._missing.get(question))
+
+    def _guess(self, question: int) -> Guesses:
+        return self.sight.guess(question) if self.sight else []
+
+    def _is_taught(self, name: str) -> bool:
+        return entity_key(name) in self.lexicon.taught_things.ids
+
+    def _can_look_for(self, name: str, step: Step) -> bool:
+        return bool(self.sight and self.sight.can_look_for(name, step.node.source == "I" or bool(step.clues["added"])))
+
+    def _hopeful(self, routes: list[Route]) -> list[Route]:
+        """Looking takes time, so it is spent on the routes that the question's words bear out best."""
+        kept, names = [], set[str]()
+        for route in sorted(routes, key=attrgetter("likelihood"), reverse=True):
+            step = route.steps[-1]
+            if step.node.source == "K" and step.sought and self._is_taught(step.sought[0]) and step.is_read:
+                kept.append(route)
+                continue
+            is_hopeless = self.reader and sum(it.clues.get("reading", 0) for it in route.steps) < UNLIKELY
+            if (is_hopeless and (kept or route.tasks_left)) or not all(
+                self._can_look_for(name, step) for name in step.sought
+            ):
+                continue
+            if len(more := names.union(step.sought)) <= (self.sight.looks_at_once if self.sight else 0):
+                kept.append(route)
+                names = more
+        return kept
+
+    def _looked_at(self, forks: dict[int, list[Route]]) -> dict[int, list[Route]]:
+        """Adds the photo's say to each route's last step."""
+        wanted = {
+            (question, name): None
+            for question, routes in forks.items()
+            for step in (route.steps[-1] for route in routes)
+            for name in step.sought
+            if (question, name) not in self._sightings and self._can_look_for(name, step)
+        }
+        if self.sight and wanted:
+            self._sightings |= zip(wanted, self.sight.look_for(list(wanted)), strict=True)
+        return {
+            question: [*filter(None, map(self._seen, routes)), *self._denial(routes)]
+            for question, routes in forks.items()
+        }
+
+    def _seen(self, route: Route) -> Route | None:
+        """None if it would cite a triplet as seen whose things failed the presence check."""
+        step = route.steps[-1]
+        found = {name: it for name in step.sought if (it := self._sightings.get((route.question, name)))}
+        if not found:
+            return route
+        missing = next((name for name, it in found.items() if it.box is None), None)
+        if missing and step.node.source == "I":
+            if missing != step.answer:
+                self._missing.setdefault(route.question, missing)
+            return None
+        first, presence = next(iter(found.values())), sum(_log_chance(it.log_odds) for it in found.values())
+        if missing and self._is_taught(missing):  # what was taught decides, though there is no box to show
+            missing = None
+        clues = {**step.clues, **first.clues, "presence": presence}
+        return route.with_last(step._replace(clues=clues, box=first.box, missing=missing))
+
+    def _denial(self, routes: list[Route]) -> list[Route]:
+        """ "Is anything here used for cutting?" gets "no" if none of the things that are is seen."""
+        asked = [route for route in routes if route.steps[-1].use is FactUse.ANY and route.steps[-1].is_read]
+        if not asked:
+            return []
+        step = asked[0].steps[-1]
+        rivals = [route.steps[-1] for route in asked if route.likelihood > asked[0].likelihood + UNLIKELY / 2]
+        found = [self._sightings.get((asked[0].question, it.sought[0])) for it in rivals]
+        presence = max((it.log_odds for it in found if it), default=None)
+        clues = {
+            **step.clues,
+            "confirms": 0,
+            "denies": 1,
+            "presence": 0 if presence is None else _log_chance(-presence),
+        }
+        return [asked[0].with_last(step._replace(answer="no", clues=clues))]
+
+    def _on_the_photo(self, routes: list[Route]) -> list[Route]:
+        """Runs the visual module once for all these routes."""
+        asked = [(route, *query) for route in routes if (query := self._visual_query(route))]
+        results = self.sight.run([query for _, query, _ in asked]) if self.sight else [[] for _ in asked]
         forks = []
-        for at, (route, (linked, parts)) in enumerate(zip(routes, given, strict=True)):
-            node = route.task.node
-            entries, (scores, numbers) = (relations, best[1]) if node.kind == "ab" else (things, best[0])
-            count = self.top_k + 1 if route.is_at_last_task else BEAM[route.tasks[len(route.steps) + 1].node.source]
-            triplet = [
-                parts.get("a", ""),
-                relations.names[rows[at][3]] or next(iter(route.task.relations), ""),
-                parts.get("b", ""),
-            ]
-            fork = []
-            for score, number in zip(scores[at][:count], numbers[at], strict=False):
-                triplet[ASKED_PART[node.kind]], key = entries.names[number], entries.keys[number]
-                if key in keys[2 * at : 2 * at + 2] and node.kind != "ab" and len(numbers[at]) > 1:
+        for (route, query, clues), guesses in zip(asked, results, strict=True):
+            given = tuple(filter(None, query.triplet[::2]))
+            for score, name in guesses:
+                if query.kind != "ab" and entity_key(name) == entity_key(given[0]) and len(guesses) > 1:
                     continue  # nothing is next to itself
-                shown = keys[2 * at] if node.kind == "ab" else key
-                fork.append(route.then(linked + score, Step(node, Fact(*triplet), key, shown)))
-            forks.append(fork)
+                fact = Fact(*query.triplet)._replace(**{Fact._fields[ASKED_PART[query.kind]]: name})
+                sought = given if query.kind == "ab" else (name, *given)
+                forks.append(route.then(Step(route.task.node, fact, name, clues | {"visual": score}, sought=sought)))
         return forks
 
-    def _relation(self, route: Route) -> int:
-        return self.detections.lexicon.relations["I"].ids.get(next(iter(route.task.relations), ""), 0)
-
-    def _entries(self, route: Route) -> tuple[float, dict[str, str]]:
-        """The names of a visual query's entities, and the score of having picked them."""
-        linked = {end: self._link(mention, route.question) for end, mention in route.task.mentions.items()}
+    def _visual_query(self, route: Route) -> tuple[VisualQuery, dict[str, float]] | None:
+        """None if the question names no entity for it, or a relation that no scene has."""
+        task, listed = route.task, self.lexicon.relations["I"]
+        if not all(mention.spans for mention in task.mentions.values()):
+            return None
+        linked = {end: self._link(mention) for end, mention in task.mentions.items()}
         parts = {end: name for end, (_, name) in linked.items()}
-        if fed := route.task.node.fed:
-            before = route.steps[-1]
-            parts[fed] = self._name(before.fact[ASKED_PART[before.node.kind]])
-        relation = next(iter(route.task.relations.values())) if "r" in route.task.node.kind else 0
-        return relation + sum(score for score, _ in linked.values()), parts
+        clues = {"on the photo": 1, "entity": sum(score for score, _ in linked.values())}
+        clues["asks relation"] = task.node.kind == "ab"
+        if task.node.fed:
+            parts[task.node.fed] = self._scene_name(route.steps[-1].answer)
+        if "r" in task.node.kind:
+            number = int(np.argmax(task.relations))
+            if not (relation := task.relation or listed.names[number]):
+                return None
+            parts["r"], clues["relation"] = relation, task.relations[number]
+        triplet = parts.get("a", ""), parts.get("r", ""), parts.get("b", "")
+        return VisualQuery(route.question, task.node.kind, triplet, route.tasks_left == 1), clues
 
-    def _link(self, mention: Mention, question: int) -> tuple[float, str]:
-        lexicon = self.detections.lexicon
-        options = [
-            (score - MARGIN * (not lexicon.is_scene_thing(entity_key(text))), text)
-            for text, score in mention.spans.items()
-        ]
-        if not options:
-            options = [(mention.unnamed - MARGIN, self.detections.meant(question)[0][1])]
-        score, text = max(options)
-        return score, self._name(text)
+    def _link(self, mention: Mention) -> tuple[float, str]:
+        """A span that names a thing of the scenes comes before any other."""
+        text = max(mention.spans, key=lambda it: (self.lexicon.is_scene_thing(entity_key(it)), mention.spans[it]))
+        return mention.spans[text], self._scene_name(text)
 
-    def _name(self, text: str) -> str:
-        things = self.detections.lexicon.things
-        return things.names[things.ids.get(entity_key(text), 0)] or text
+    def _scene_name(self, text: str) -> str:
+        return self.lexicon.things.names[self.lexicon.things.ids.get(entity_key(text), 0)] or text
+
+
+def _may_point(parse: LayoutParse) -> bool:
+    """Whether the question may ask for a fact about a thing that it does not name."""
+    firsts = ((plan.score, plan.tasks[0]) for plan in parse.plans)
+    return any(
+        task.node.source == "K" and score + next(iter(task.mentions.values())).unnamed > UNLIKELY
+        for score, task in firsts
+    )
+
+
+def _log_chance(log_odds: float) -> float:
+    return float(-np.logaddexp(0, -log_odds))

@@ -19,6 +19,11 @@ PRESENCE_WEIGHT = 0.25  # a photo's scene graph is met again with each of its qu
 COSINE_SCALE = 10.0  # centred cosines are small; this brings them to the size of logits
 
 
+def fuse(entry: Tensor, question: Tensor, attended: Tensor) -> Tensor:
+    """Eq. 1: m = ReLU((W^H E ê) ⊙ (W^G q) ⊙ f), from its three (..., hidden) factors."""
+    return functional.relu(entry * question * attended)
+
+
 class View(NamedTuple):
     """What is worked out once for each photo. The things are the scenes' things."""
 
@@ -98,6 +103,12 @@ class EntryAttention(nn.Module):
 
 
 class VisualModule(nn.Module):
+    """Answers a query on the photo by eq. 1 of the KM-net paper (Cao et al. 2019).
+
+    Example:
+        things, relations = visual(view, estimate.summary, photo_index, queries, entities, maps)
+    """
+
     def __init__(self, config: KmNetConfig, lexicon: Lexicon) -> None:
         super().__init__()
         width = config.hidden_size
@@ -141,7 +152,9 @@ class VisualModule(nn.Module):
         scores = layout.matmul(self.attention(entries), view.keys.transpose(1, 2)) * scale + maps * ~is_asked * 2
         attended = layout.matmul(scores.masked_fill(hidden, IMPOSSIBLE).softmax(-1).to(view.keys), view.keys)  # f
         asked = self.question(summary[on_device(queries.question, device)])[:, None]
-        fused = functional.relu(self.entry(entries) * (1 + asked) * (1 + attended))  # m of eq. 1
+        fused = fuse(
+            self.entry(entries), 1 + asked, 1 + attended
+        )  # a product of three small vectors would learn slowly
         symbol = self.symbols(kind * 2 + on_device(queries.is_last, device))
         joined = torch.cat([fused.flatten(1), attended.flatten(1), symbol], 1)
         state = self.dropout(functional.gelu(self.fusion(self.dropout(joined))))
