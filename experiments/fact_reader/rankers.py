@@ -61,12 +61,25 @@ def searched(model: Any, processor: Any, cases: Iterable[Case]) -> Iterator[Rout
         yield Routes(case, found.clues, answers, reaches, missing, facts)
 
 
-def without_its_fact(routes: Routes) -> Routes:
-    """The question as it would be if the table lacked what answers it."""
-    cited = {facts[-1] for facts, reaches in zip(routes.facts, routes.reaches, strict=True) if reaches}
-    kept = [at for at, facts in enumerate(routes.facts) if not cited & {*facts}]
-    case = routes.case._replace(kind="missing fact", answer=None)
-    return Routes(case, routes.clues[kept], *([values[at] for at in kept] for values in routes[2:]))
+def only(routes: Routes, kept: list[int], **changes: Any) -> Routes:
+    return Routes(routes.case._replace(**changes), routes.clues[kept], *([it[at] for at in kept] for it in routes[2:]))
+
+
+def variants(routes: Routes) -> Iterator[Routes]:
+    """The question as it was asked, and as it would be with other tables."""
+    case, beside = routes.case, routes.clues[:, CLUES.index("beside own")]
+    if "fvqa" in case.kind.lower() and not case.kind.startswith("check"):  # the starter's own facts may be right too
+        routes = only(routes, np.flatnonzero(beside == 0).tolist())
+    yield as_words_allow(routes)
+    if case.kind.startswith("everyday"):
+        clues = routes.clues.copy()
+        clues[:, CLUES.index("beside own")] = clues[:, CLUES.index("on the facts")]
+        yield from (routes, routes._replace(clues=clues))
+    is_named = "unnamed" not in case.kind and "subject" not in case.kind  # so that no other thing could be meant
+    if case.facts and is_named and any(as_words_allow(routes).reaches) and case.answer not in ("yes", "no"):
+        cited = {facts[-1] for facts, reaches in zip(routes.facts, routes.reaches, strict=True) if reaches}
+        kept = [at for at, facts in enumerate(routes.facts) if not cited & {*facts}]
+        yield only(routes, kept, kind="missing fact", answer=None)
 
 
 def fit(found: list[Routes], decay: float, seed: int = 0) -> RouteRanker:
@@ -176,15 +189,12 @@ def main() -> None:
     parser.add_argument("--models", type=Path, nargs="+", required=True, help="a starter, or models with no reader")
     parser.add_argument("--datasets", type=Path, nargs="+", required=True, help="FVQA, or each model's benchmark")
     parser.add_argument("--data", type=Path, help="for a starter: the folder that holds coco/ and coco-large/")
-    parser.add_argument("--decay", type=float, default=0.5)
+    parser.add_argument("--decay", type=float, default=1)
     parser.add_argument("--show", type=int, default=0, help="how many development mistakes to print")
     options = parser.parse_args()
     if not options.routes.exists():
         options.routes.write_bytes(pickle.dumps(list((starter_routes if options.data else light_routes)(options))))
-    found = pickle.loads(options.routes.read_bytes())
-    found = [*map(as_words_allow, found)]
-    is_tabled = [it for it in found if it.case.facts and any(it.reaches) and it.case.answer not in ("yes", "no")]
-    found += map(without_its_fact, is_tabled[::2])
+    found = [it for routes in pickle.loads(options.routes.read_bytes()) for it in variants(routes)]
     is_held_out = [it.case.kind.startswith("check") or crc32(it.case.question.encode()) % 3 == 0 for it in found]
     ranker = fit([it for it, held in zip(found, is_held_out, strict=True) if not held], options.decay)
     report(ranker, [it for it, held in zip(found, is_held_out, strict=True) if held], options.show)

@@ -74,3 +74,16 @@ def _verb_forms(plain: str, penn_tag: str) -> tuple[str, ...]:
     from lemminflect import getInflection
 
     return getInflection(plain, penn_tag)
+
+
+@lru_cache(maxsize=2**16)
+def plain_form(word: str) -> str:
+    """The verb that a lower-case word may be a form of. Auxiliaries stay as they are.
+
+    >>> [plain_form(word) for word in ("kept", "fed", "was", "kettle")]
+    ['keep', 'feed', 'was', 'kettle']
+    """
+    from lemminflect import getAllLemmas
+
+    lemmas = getAllLemmas(word)
+    return word if "AUX" in lemmas else lemmas.get("VERB", [word])[0]

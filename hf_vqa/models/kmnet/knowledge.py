@@ -105,6 +105,7 @@ class KnowledgeModule:
             "meaning": start.retrieved.meaning,
             "unlisted": not number,
             "added": start.retrieved.is_added,
+            "beside own": self.library.shelves[0].is_added and not start.retrieved.is_added,
             "deictic": start.is_deictic,
             "asks subject": use is FactUse.SUBJECT,
             "asks relation": use is FactUse.RELATION,
@@ -122,7 +123,6 @@ class KnowledgeModule:
             seen |= {"seen subject": end == 0, "seen object": end == 2}
             sought = () if end is None else (fact[end],)
             if sought and reading and not (start.is_named and end == given):
-                seen["popular"] = math.log1p(self.library.count(sought[0]))
                 seen["guessed"] = math.log1p(_chance(sought[0], self.guesses) / math.exp(UNLIKELY))
             yield Step(task.node, fact, answer, clues | seen, use, sought, is_read=is_read)
 

@@ -44,7 +44,7 @@ CLUES = (
     "confirms",
     "denies",
     "guessed",  # how strongly DAG gives the seen answer when it is asked the question itself
-    "popular",  # the logarithm of the number of facts about the seen thing
+    "beside own",  # how many of its facts came with the model, when the user has given others
 )
 _PLACES = {name: at for at, name in enumerate(CLUES)}
 Clues = Mapping[str, float]

@@ -14,6 +14,7 @@ from hf_vqa.knowledge.sentences import MOST_TOKENS, TextModel, load_text_model, 
 from hf_vqa.models.layers.photos import IMPOSSIBLE
 from hf_vqa.models.layers.zero import ZeroEmbedding
 from hf_vqa.recent import Recent
+from hf_vqa.text.inflection import plain_form
 from hf_vqa.text.relations import relation_words
 from hf_vqa.text.stems import stem
 
@@ -72,7 +73,7 @@ class Pieces(NamedTuple):
 def pieces_of(source: TextModel, text: str, most: int) -> Pieces:
     encoding = load_tokenizer(source).encode(text, add_special_tokens=False)
     words = (text[slice(*encoding.word_to_chars(word))].lower() for word in encoding.word_ids[:most])
-    return Pieces(encoding.ids[:most], [*map(stem, words)], encoding.offsets[:most])
+    return Pieces(encoding.ids[:most], [stem(plain_form(word)) for word in words], encoding.offsets[:most])
 
 
 class LowRank(nn.Module):

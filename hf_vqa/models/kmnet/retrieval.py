@@ -81,10 +81,6 @@ class Library:
         key = entity_key(name)
         return [it for shelf in self.shelves for it in shelf.take(shelf.index.with_end(end, key)[:most])]
 
-    def count(self, name: str) -> int:
-        """Of the facts with this subject."""
-        return sum(len(shelf.index.with_end(0, entity_key(name))) for shelf in self.shelves)
-
     def names_like(self, name: str, end: int) -> list[str]:
         """The entities at that end whose words hold the name's or are among them: "tennis racket" for "racket"."""
         words, found = name_stems(name), {entity_key(name): name}
