@@ -122,7 +122,9 @@ class KnowledgeModule:
             seen = {"reading": read + reading.seen[SEEN_ENDS[end]] if reading else 0}
             seen |= {"seen subject": end == 0, "seen object": end == 2}
             sought = () if end is None else (fact[end],)
-            if sought and reading and not (start.is_named and end == given):
+            if start.is_named and end == given:  # it need only be there, and vies with nothing for being the clearest
+                seen["likeness"] = 0
+            elif sought and reading:
                 seen["guessed"] = math.log1p(_chance(sought[0], self.guesses) / math.exp(UNLIKELY))
             yield Step(task.node, fact, answer, clues | seen, use, sought, is_read=is_read)
 

@@ -149,7 +149,7 @@ class Router:
         first, presence = next(iter(found.values())), sum(_log_chance(it.log_odds) for it in found.values())
         if missing and self._is_taught(missing):  # what was taught decides, though there is no box to show
             missing = None
-        clues = {**step.clues, **first.clues, "presence": presence}
+        clues = {**first.clues, **step.clues, "presence": presence}
         return route.with_last(step._replace(clues=clues, box=first.box, missing=missing))
 
     def _denial(self, routes: list[Route]) -> list[Route]:
