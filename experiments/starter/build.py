@@ -11,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from questions import asked_by_people, made_from_answers, made_from_boxes, with_choices
+from questions import asked_by_people, made_from_answers, made_from_boxes, with_choices, wordings
 from safetensors.torch import load_file
 from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import normalize
 
 from hf_vqa.concepts.building import curated_label_space
 from hf_vqa.inference.evaluation import photos_for
@@ -124,8 +126,7 @@ def prior_inputs(examples: Examples) -> list[torch.Tensor]:
 
 
 def fit_prior(model: DagModel, examples: Examples) -> None:
-    known = [example for example in examples if example[0]["answer"] in model.slots_of]
-    inputs, slots = prior_inputs(known), torch.tensor([model.slots_of[row["answer"]][0] for row, _ in known])
+    inputs, slots = prior_inputs(examples), torch.tensor([model.slots_of[row["answer"]][0] for row, _ in examples])
     numbers = model.prior.numbers.weight.requires_grad_()
     optimizer = torch.optim.LBFGS([numbers], max_iter=40, line_search_fn="strong_wolfe")
 
@@ -139,12 +140,19 @@ def fit_prior(model: DagModel, examples: Examples) -> None:
     print("prior:", numbers.requires_grad_(False).flatten().tolist(), flush=True)
 
 
+def fit_wording(model: DagModel, familiar: list[str], unfamiliar: list[str]) -> None:
+    words = normalize(model.runtime().encoder.mean_embeddings([*familiar, *unfamiliar]))
+    fitted = LogisticRegression(C=100, class_weight="balanced", max_iter=200)
+    fitted.fit(words, np.arange(len(words)) >= len(familiar))
+    model.evidence.set_weights(model.evidence.weights()._replace(wording=np.append(fitted.coef_, fitted.intercept_)))
+
+
 def fit_confidence(model: DagModel, examples: Examples) -> None:
     dag, clues, right = model.runtime(), [], []
     priors = model.prior(*prior_inputs(examples), model.table).exp().numpy()
     for (row, observation), of_slots in zip(examples, priors, strict=True):
         scores = likeliest(dag, of_slots, observation, 1)
-        clues.append(confidence_clues(row["question"], observation, scores))
+        clues.append(confidence_clues(dag, row["question"], observation, scores))
         right.append(scores[0][0] == row["answer"])
     inputs, truth = [*map(np.array, zip(*clues, strict=True))], np.array(right)
     decay = 3e-3  # chosen on GQA's validation rows
@@ -160,7 +168,10 @@ if __name__ == "__main__":
     fit_contrast(model, list(with_choices(people["coco"], model.label_space)))
     fit_premises(model, observed(model, made), observed(model, people["coco"]))
     fit_trust(model, observed(model, [*made, *real]))
-    fit_prior(model, observed(model, real))
-    fit_confidence(model, observed(model, real))
+    # The other answers are mostly DAQUAR's lists and its own spellings, which say little of when the model is wrong.
+    known = observed(model, [row for row in real if row["answer"] in model.slots_of])
+    fit_prior(model, known)
+    fit_wording(model, *wordings(data))
+    fit_confidence(model, known)
     model.save_pretrained(sys.argv[4])
     classifier_processor(model, word_tokenizer([])).save_pretrained(sys.argv[4])

@@ -1,8 +1,10 @@
 """The questions from which starter-dag learns how far to believe its decoder and its detector.
 
-None is about a photo that the detector learnt from, and none comes from GQA or VRD.
+None is about a photo that the detector learnt from, and none comes from GQA test-dev or VRD.
 """
 
+import gzip
+import json
 import random
 import re
 from collections import defaultdict
@@ -15,6 +17,7 @@ from hf_vqa.knowledge.scene_graphs import SceneGraph, read_scene_graphs
 from hf_vqa.text.inflection import plural, with_article
 
 COCO_PHOTOS, DAQUAR_PHOTOS = 450, 150
+FAMILIAR_QUESTIONS = 8000
 VISIBLE = 0.01  # of the photo's area
 OPPOSITES = [
     pair
@@ -52,6 +55,14 @@ def asked_by_people(data: Path) -> dict[str, list[dict]]:
         name: [row(data / name / it["image"], it["question"], it["answer"].lower()) for it in rows]
         for name, rows in sets.items()
     }
+
+
+def wordings(data: Path) -> tuple[list[str], list[str]]:
+    """Questions with no photos: people's, on which BLIP was trained, and the templated ones of GQA's `val` split."""
+    files = "vqa-v2/v2_OpenEnded_mscoco_train2014_questions.json.gz", "gqa/val_balanced_questions.json.gz"
+    vqa, gqa = (json.loads(gzip.decompress((data / file).read_bytes())) for file in files)
+    familiar = random.Random(0).sample(vqa["questions"], FAMILIAR_QUESTIONS)
+    return [it["question"] for it in familiar], [it["question"] for it in gqa.values()]
 
 
 def made_from_answers(daquar: list[dict]) -> Iterator[dict]:

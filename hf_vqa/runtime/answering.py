@@ -38,7 +38,7 @@ def _answer(dag: Dag, rows: Sequence[Row], top_k: int) -> list[list[Answer]]:
             | {"boxes": []}
             for name, score in scores
         ]
-        raw, clues = confidence_clues(row["question"], observation, scores)
+        raw, clues = confidence_clues(dag, row["question"], observation, scores)
         log_odds = float(raw if dag.weights is None else dag.weights.calibrated(raw, clues))
         for (slope, intercept), share in zip(dag.calibrations, reading.shares, strict=True):
             log_odds += share * (slope * float(raw) + intercept - log_odds)
@@ -90,10 +90,12 @@ def _group(dag: Dag, name: str, of_groups: ndarray) -> str | None:
 
 
 def confidence_clues(
-    question: str, observation: Observation, scores: Sequence[tuple[str, float]]
+    dag: Dag, question: str, observation: Observation, scores: Sequence[tuple[str, float]]
 ) -> tuple[ndarray, ndarray]:
     """The arguments of `EvidenceWeights.calibrated`. Answers to a question that names many things are often wrong."""
     findings, is_closed = observation.findings, bool(observation.offered) or scores[0][0] in YES_NO
     length, things = math.log1p(len(question.split())), math.log1p(len(findings.parse.premises))
+    unfamiliar = dag.weights.unfamiliarity(observation.outputs.fusion_states) if dag.weights else 0.0
     clues = [is_closed, length, things, is_closed * length, is_closed * things, findings.absence]
+    clues += [is_closed * unfamiliar, (not is_closed) * unfamiliar]
     return logit(scores[0][1], 1e-6), np.array([*clues, *(kind is findings.parse.kind for kind in Kind)])

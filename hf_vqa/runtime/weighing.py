@@ -1,4 +1,4 @@
-"""How far to believe the evidence: a few dozen learnt numbers, and the arithmetic that they enter."""
+"""How far to believe the evidence: some learnt numbers, and the arithmetic that they enter."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy import ndarray
 
-from hf_vqa.runtime.logits import log_softmax, logit, logsumexp
+from hf_vqa.runtime.logits import log_softmax, logit, logsumexp, sigmoid
 from hf_vqa.runtime.question_kinds import Kind
 
-CONFIDENCE_CLUES = 6 + len(Kind)
+CONFIDENCE_CLUES = 8 + len(Kind)
 
 
 class Vote(IntEnum):
@@ -33,6 +33,7 @@ class EvidenceWeights(NamedTuple):
     contrast: ndarray  # (2,): the average photo's weight, and a temperature
     premise: ndarray  # (3 + 1,): a weight for each clue, and a bias
     confidence: ndarray  # (2, CONFIDENCE_CLUES + 1): likewise, for the slope and for the intercept
+    wording: ndarray  # (hidden + 1,): likewise, for the mean embedding of a question's words
     average_photo: ndarray  # (1 + patches, hidden)
 
     def weighed(self, vote: Vote, likelihoods: ndarray, votes: ndarray) -> ndarray:
@@ -54,6 +55,11 @@ class EvidenceWeights(NamedTuple):
         """The log-odds that a phrase names something needed and not there, from three (phrases,) arrays."""
         clues = np.stack([presence, -np.logaddexp(0, -logit(is_premise, 1e-3)), is_subject], -1)
         return clues @ self.premise[:-1] + self.premise[-1] - presence
+
+    def unfamiliarity(self, fusion_states: ndarray) -> float:
+        """From 0 to 1: how unlike the questions that BLIP was trained on this one is worded."""
+        words = fusion_states[1 - len(self.wording) :].astype(np.float32)
+        return float(sigmoid(words @ self.wording[:-1] / np.linalg.norm(words) + self.wording[-1]))
 
     def calibrated(self, log_odds: ndarray, clues: ndarray) -> ndarray:
         """The log-odds that the best answer is right: Platt scaling, whose slope and intercept follow the clues."""

@@ -34,15 +34,21 @@ class Evidence(nn.Module):
         self.contrast = ZeroEmbedding(2, 1)
         self.premise = ZeroLinear(3, 1)
         self.confidence = ZeroLinear(CONFIDENCE_CLUES, 2)
+        self.wording = ZeroLinear(feature_size, 1)
 
     def weights(self) -> EvidenceWeights:
-        premise, confidence = (torch.cat([it.weight, it.bias[:, None]], 1) for it in (self.premise, self.confidence))
-        parts = self.trust.weight, self.contrast.weight[:, 0], premise[0], confidence, self.average_photo
+        layers = self.premise, self.confidence, self.wording
+        premise, confidence, wording = (torch.cat([it.weight, it.bias[:, None]], 1) for it in layers)
+        parts = self.trust.weight, self.contrast.weight[:, 0], premise[0], confidence, wording[0], self.average_photo
         return EvidenceWeights(*(np.asarray(part.detach().float().cpu()) for part in parts))
 
     @torch.no_grad()
     def set_weights(self, weights: EvidenceWeights) -> None:
-        trust, contrast, premise, confidence, average_photo = map(torch.tensor, weights)
+        trust, contrast, premise, confidence, wording, average_photo = map(torch.tensor, weights)
         self.trust.weight[:], self.contrast.weight[:, 0], self.average_photo[:] = trust, contrast, average_photo
-        for layer, values in [(self.premise, premise[None]), (self.confidence, confidence)]:
+        for layer, values in [
+            (self.premise, premise[None]),
+            (self.confidence, confidence),
+            (self.wording, wording[None]),
+        ]:
             layer.weight[:], layer.bias[:] = values[:, :-1], values[:, -1]
