@@ -109,6 +109,13 @@ def test_the_starter_ignores_the_order_of_alternatives(starter, coffee):
     assert first[0]["score"] == pytest.approx(second[0]["score"], abs=0.01)
 
 
+def test_the_starter_tells_familiar_wordings_from_others(starter):
+    dag = starter.model.runtime()
+    questions = ["How many people are there?", "Which kind of furniture is to the left of the lamp that looks tall?"]
+    familiar, other = map(dag.weights.unfamiliarity, dag.encoder.mean_embeddings(questions))
+    assert familiar < 0.5 < other
+
+
 def test_long_and_rare_names_compete_on_equal_terms(starter):
     cat = Image.fromarray(data.chelsea())
     assert "cat" in starter(cat, "What is this?", choices=["dog", "a cat looking at the camera"])[0]["answer"]
