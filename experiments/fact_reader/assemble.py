@@ -1,4 +1,4 @@
-"""Makes a starter KM-net from the reader's weights. A model that is already there keeps its ranker."""
+"""Makes a starter KM-net from the reader's weights. `rankers.py` then trains its ranker."""
 
 import argparse
 from pathlib import Path
@@ -22,8 +22,6 @@ def main() -> None:
     config.answers_in_scene_words = False
     model = KmNetModel(config)
     assert not model.load_state_dict(load_file(options.reader), strict=False).unexpected_keys
-    if options.out.exists():
-        model.ranker = KmNetModel.from_pretrained(options.out).ranker
     model.memory = FactMemory.load(str(starter_folder("starter-kmnet") / "facts.csv"), None)
     model.save_pretrained(options.out)
     KmNetProcessor(question_tokenizer([]), starter_features()).save_pretrained(options.out)

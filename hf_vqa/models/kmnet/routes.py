@@ -21,6 +21,7 @@ from hf_vqa.models.kmnet.seeing import Guesses, Sight, Sighting, VisualQuery
 from hf_vqa.models.kmnet.steps import Route, Step
 from hf_vqa.models.kmnet.wording import name_stems, relation_stems
 
+BESIDE_TAUGHT = 4  # further things that DAG looks for, where a table has shown which ones matter
 BEAM = 6  # routes of one question that go on to a second query
 
 
@@ -90,6 +91,8 @@ class Router:
                 used = frozenset().union(*(name_stems(a) | relation_stems(r) | name_stems(b) for a, r, b in facts))
                 own["strange"] = sum(not word <= used for word in strange)
             clues[at] = clue_vector([own, *(step.clues for step in route.steps)])
+            if not self.reader:
+                clues[at, _idle_clues(route)] = 0
         return Candidates(routes, clues, parse.needs_facts, self._missing.get(question))
 
     def _guess(self, question: int) -> Guesses:
@@ -103,7 +106,9 @@ class Router:
 
     def _hopeful(self, routes: list[Route]) -> list[Route]:
         """Looking takes time, so it is spent on the routes that the question's words bear out best."""
-        kept, names = [], set[str]()
+        kept, names, most = [], set[str](), self.sight.looks_at_once if self.sight else 0
+        if self.reader and self.lexicon.taught_things.ids:
+            most = BESIDE_TAUGHT
         for route in sorted(routes, key=attrgetter("likelihood"), reverse=True):
             step = route.steps[-1]
             if step.node.source == "K" and step.sought and self._is_taught(step.sought[0]) and step.is_read:
@@ -114,7 +119,7 @@ class Router:
                 self._can_look_for(name, step) for name in step.sought
             ):
                 continue
-            if len(more := names.union(step.sought)) <= (self.sight.looks_at_once if self.sight else 0):
+            if len(more := names.union(step.sought)) <= most:
                 kept.append(route)
                 names = more
         return kept
@@ -210,6 +215,16 @@ class Router:
 
     def _scene_name(self, text: str) -> str:
         return self.lexicon.things.names[self.lexicon.things.ids.get(entity_key(text), 0)] or text
+
+
+def _idle_clues(route: Route) -> list[int]:
+    """Those that tell nothing about this route, in a model with no reader."""
+    first, names = route.steps[0].clues, tuple[str, ...]()
+    if all(step.node.source == "I" for step in route.steps):  # eq. 1 has already weighed what the photo shows
+        names = "presence", "likeness"
+    elif len(route.steps) == 1 and first["added"] and (first["unlisted"] or first["spelt"] == 1):
+        names = "shape", "relation", "entity"  # the estimator knows nothing of a user's facts, so their words decide
+    return [*map(CLUES.index, names)]
 
 
 def _may_point(parse: LayoutParse) -> bool:
