@@ -151,7 +151,7 @@ def fit_confidence(model: DagModel, examples: Examples) -> None:
     dag, clues, right = model.runtime(), [], []
     priors = model.prior(*prior_inputs(examples), model.table).exp().numpy()
     for (row, observation), of_slots in zip(examples, priors, strict=True):
-        scores = likeliest(dag, of_slots, observation, 1)
+        scores = likeliest(dag, row, of_slots, observation, 1)
         clues.append(confidence_clues(dag, row["question"], observation, scores))
         right.append(scores[0][0] == row["answer"])
     inputs, truth = [*map(np.array, zip(*clues, strict=True))], np.array(right)

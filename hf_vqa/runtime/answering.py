@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import combinations, groupby
 
 import numpy as np
 from numpy import ndarray
@@ -31,7 +31,7 @@ def _answer(dag: Dag, rows: Sequence[Row], top_k: int) -> list[list[Answer]]:
     for row, observation, (of_slots, of_groups) in zip(
         rows, observations, _scores(dag, rows, observations), strict=True
     ):
-        scores, reading = likeliest(dag, of_slots, observation, top_k), observation.reading
+        scores, reading = likeliest(dag, row, of_slots, observation, top_k), observation.reading
         spelling = {canonical_answer(choice): choice for choice in reversed(row.get("choices") or ())}
         answers: list[Answer] = [
             {"answer": spelling.get(name, name), "score": score, "group": _group(dag, name, of_groups), "box": None}
@@ -67,14 +67,17 @@ def _scores(dag: Dag, rows: Sequence[Row], observations: Sequence[Observation]) 
         yield from zip(np.exp(logits), group_logits, strict=True)
 
 
-def likeliest(dag: Dag, of_slots: ndarray, observation: Observation, count: int) -> list[tuple[str, float]]:
+def likeliest(dag: Dag, row: Row, of_slots: ndarray, observation: Observation, count: int) -> list[tuple[str, float]]:
     """The likeliest names with their probabilities. A concept's senses are added up."""
-    best_slots = np.argsort(-of_slots)[: 4 * (count + SPARE_NAMES)].tolist()
-    names, taught = observation.offered or [dag.slots[slot][1] for slot in best_slots], observation.reading.taught
+    decoded, taught = dict.fromkeys(observation.offered, 0.0), observation.reading.taught
+    if decoded and taught > 0.5 and not row.get("choices"):
+        # The parser may cut a field's own terms short, so any name that the question holds is an alternative.
+        decoded |= {name: 0.0 for name in _phrases(row["question"]) if name in dag.slots_of}
+    names = decoded or [dag.slots[slot][1] for slot in np.argsort(-of_slots)[: 4 * (count + SPARE_NAMES)].tolist()]
     scores = {name: sum(map(of_slots.item, dag.slots_of[name])) for name in names if name in dag.slots_of}
-    if observation.offered:
+    if decoded:
         shares = softmax(dag.sharpness * np.array([*observation.offered.values()]))
-        decoded = dict(zip(observation.offered, shares.tolist(), strict=True))
+        decoded |= zip(observation.offered, shares.tolist(), strict=True)
         # A correction cannot judge a name outside the label space, so such names get what it leaves to the others.
         left = max(0.0, 1 - sum(scores.values()))
         corrected = {name: scores.get(name, left * share) + 1e-30 for name, share in decoded.items()}
@@ -82,6 +85,12 @@ def likeliest(dag: Dag, of_slots: ndarray, observation: Observation, count: int)
         scores = {name: taught * corrected[name] / total + (1 - taught) * share for name, share in decoded.items()}
     ranked = sorted(scores.items(), key=lambda pair: (-pair[1], pair[0]))[:count]
     return [ranked[0], *(pair for pair in ranked[1:] if pair[1] > 0)]
+
+
+def _phrases(question: str) -> Iterator[str]:
+    """Every run of its words."""
+    words = canonical_answer(question).split()
+    return (" ".join(words[start:end]).rstrip(",") for start, end in combinations(range(len(words) + 1), 2))
 
 
 def _group(dag: Dag, name: str, of_groups: ndarray) -> str | None:

@@ -95,7 +95,8 @@ vqa(image="photo.jpg", question="What is on the table?")
 
 {data}
 {start}
-It knows the kinds of photo, question and answer in this data, and repeats the data's biases.
+It knows the kinds of photo, question and answer in this data, and repeats the data's biases. Its weights can
+reveal its training questions' words and answers, so share it only where you may share those.
 
 ## Scores
 

@@ -99,7 +99,7 @@ class PhotoMemory(WordMemory):
     """The same for a photo's patches, with keys as (heads, width, patches) and values as (heads, patches, width)."""
 
     def forward(self, states: Tensor) -> list[Tensor]:
-        parts = [split_heads(part, self.heads) for part in super().forward(states.to(self.parts[0].bias.dtype))]
+        parts = [split_heads(part, self.heads) for part in super().forward(states.type_as(next(self.parameters())))]
         return [part if at % 2 else part.mT for at, part in enumerate(parts)]
 
 
