@@ -14,14 +14,18 @@ import sys
 from inputs import real_data
 from recording import FOLDER
 
+from hf_vqa.inference.quick_start import model_digests
+from hf_vqa.starters import starter_folder
+
 FILE = FOLDER / "gqa-testdev-accuracy.json"
 STARTER, BLIP = "starter-dag", "BLIP"
 
 
 def recorded() -> tuple[dict[str, float], str | None]:
-    """Each model's accuracy, and what it was scored on."""
+    """Each model's accuracy, and what it was scored on. Nothing, once the starter has changed."""
     record = json.loads(FILE.read_text()) if FILE.exists() else {}
-    return record.get("accuracy", {}), record.get("scored_on")
+    is_current = record.get("starter_files") == model_digests(starter_folder(STARTER))
+    return (record["accuracy"], record["scored_on"]) if is_current else ({}, None)
 
 
 def score(predictions: str) -> dict:
@@ -34,5 +38,6 @@ if __name__ == "__main__":
     record = {
         "scored_on": f"{scores[STARTER]['count']:,} questions of GQA test-dev",
         "accuracy": {name: round(it["accuracy"], 2) for name, it in scores.items()},
+        "starter_files": model_digests(starter_folder(STARTER)),
     }
     FILE.write_text(json.dumps(record, indent=2) + "\n")

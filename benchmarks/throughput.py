@@ -124,9 +124,9 @@ def train(quick: bool) -> list[Comparison]:
             with patch.dict(os.environ, {COMPILE_VARIABLE: "true"}):
                 runs[COMPILED] = new_run(contest.dataset, recipes[DAG], contest.folder)
         turns = {model: a_turn_of(steps_of(run), size) for model, run in runs.items()}
+        turns[GROUPED] = a_turn_of(contest.peer.steps(*contest.batching), size)
         for turn in [*turns.values()] * (0 if quick else 4):  # a real run soon has a kernel for most shapes
             turn()
-        turns[GROUPED] = a_turn_of(contest.peer.steps(*contest.batching), size)
         turns[PUBLISHED] = a_turn_of(contest.peer.steps(PUBLISHED_BATCH, None), PUBLISHED_BATCH)
         took = in_turns(turns, 1 if quick else 5)
     accuracy[PUBLISHED], precision = (

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from copy import copy
 from io import BytesIO
 from itertools import islice
-from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,12 +18,12 @@ from hf_vqa.hardware import default_device
 from hf_vqa.inference.answering import answer_rows
 from hf_vqa.inference.automatic import load_automatic
 from hf_vqa.inference.photos import GivenPhotos
+from hf_vqa.inference.quick_start import opened_export
 from hf_vqa.models.base import Answer
 from hf_vqa.models.loading import load_model
 from hf_vqa.models.processing import PROCESSOR_FILES, TASK, Row, is_column, items_of, paired
-from hf_vqa.runtime.calls import checked_choices, checked_question, in_pixels
-from hf_vqa.runtime.exported import ExportedDag, is_export
-from hf_vqa.starters import STARTERS
+from hf_vqa.runtime.calls import check_ranking, checked_choices, checked_count, checked_question, in_pixels
+from hf_vqa.runtime.exported import ExportedDag
 from hf_vqa.vision.photos import Photo
 
 BATCH_SIZE = 64
@@ -70,7 +69,9 @@ class VqaPipeline(Pipeline):
             is_single, is_stream, rows = False, not isinstance(image, Sized), items_of(image)
         else:
             raise InputError("give an image and a question, or rows that hold both")
-        results = self._answer(rows, _count("batch_size", batch_size or self._batch_size or BATCH_SIZE), options)
+        results = self._answer(
+            rows, checked_count("batch_size", batch_size or self._batch_size or BATCH_SIZE), options
+        )
         return next(results) if is_single else results if is_stream else list(results)
 
     def _answer(self, rows: Iterator[Row], batch_size: int, options: dict[str, Any]) -> Iterator[list[Answer]]:
@@ -87,9 +88,7 @@ class VqaPipeline(Pipeline):
             raise InputError(f"the pipeline has no option {min(unknown)!r}. It has: {', '.join(known)}.")
         options["choices"] = checked_choices(options.get("choices"))
         options = {name: value for name, value in options.items() if value is not None}
-        _count("top_k", options.get("top_k", 1))
-        if not isinstance(threshold := options.get("threshold", 0), Real) or not 0 <= float(threshold) <= 1:
-            raise InputError("threshold must be between 0 and 1")
+        check_ranking(options.get("top_k", 1), options.get("threshold", 0))
         return tuple({name: options[name] for name in names if name in options} for names in steps)
 
     def preprocess(self, rows: list[Row], images: str | Path = "", choices: list[str] | None = None) -> list[Row]:
@@ -175,15 +174,9 @@ def load_pipeline(
     vqa = VqaPipeline(
         network, processor=processor, task=TASK, device=default_device() if device is None else device, **options
     )
-    if model and is_export(folder := Path(model).expanduser()) and model not in STARTERS and device in (None, "cpu"):
-        vqa.exported = ExportedDag(folder)
+    if model and device in (None, "cpu"):
+        vqa.exported = opened_export(model)
     return vqa
-
-
-def _count(name: str, value: Any) -> int:
-    if not isinstance(value, int) or value < 1:
-        raise InputError(f"{name} must be a whole number, at least 1")
-    return value
 
 
 def _photo(image: Any, folder: str | Path) -> Photo:

@@ -26,7 +26,9 @@ def loaded_once(size: int) -> Callable[[Loader], Loader]:
         loaded: Recent[tuple, Any] = Recent(size)
 
         @wraps(load)
-        def shared(*arguments: Hashable) -> Any:
+        def shared(*given: Hashable) -> Any:
+            # "cuda" and "cuda:0" are one device.
+            arguments = tuple(torch.empty(0, device=it).device if isinstance(it, torch.device) else it for it in given)
             if (value := loaded.get(arguments)) is None:
                 with _loading_lock:
                     if (value := loaded.get(arguments)) is None:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 # Before any library reads them: no telemetry, and no login, so that the real Hub can only be read.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0", GRADIO_ANALYTICS_ENABLED="False")
+os.environ.update(ORT_DISABLE_TELEMETRY="1")
 os.environ.update(HF_TOKEN="", HUGGING_FACE_HUB_TOKEN="", HF_TOKEN_PATH=os.devnull)
 
 import pytest

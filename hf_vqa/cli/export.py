@@ -7,10 +7,8 @@ from pathlib import Path
 from hf_vqa.errors import InputError
 from hf_vqa.files.hashing import file_digest
 from hf_vqa.files.outputs import edited_files, files_in, refuse_foreign_files
-from hf_vqa.files.sources import read_json
 from hf_vqa.files.writing import atomic_folder
-
-RECORD = "export.json"  # the files that were written, so that only those are ever replaced
+from hf_vqa.inference.quick_start import RECORD, exported_digests
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +40,7 @@ def run(options: argparse.Namespace) -> None:
 def _refuse_to_lose(out: Path) -> None:
     if out.is_file():
         raise InputError(f"{out}: is a file, and a folder is needed")
-    digests = read_json(out / RECORD, dict) if (out / RECORD).exists() else {}
+    digests = exported_digests(out)
     compiled = {name for name in files_in(out) if digests and "__pycache__" in name}  # from the export's code
     refuse_foreign_files(out, {RECORD, *digests, *compiled} if digests else set())
     if edited := edited_files(out, digests):

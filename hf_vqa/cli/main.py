@@ -22,7 +22,7 @@ COMMANDS = {
     "train": "train a model",
     "tune": "fine-tune the upper layers of the BLIP backbone",
     "evaluate": "score a model on a dataset",
-    "predict": "answer every row of a table or dataset",
+    "predict": "answer every row of a table or dataset, or ask a folder of photos",
     "score": "score predictions as the official scorers do",
     "export": "write a model as ONNX files, which answer without torch",
     "demo": "run the Gradio app, or publish it as a Space",

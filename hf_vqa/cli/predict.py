@@ -28,7 +28,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="a file of such questions, with any choices; with --submission, the official questions to cover",
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="the sheet: .csv, .xlsx or .jsonl")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="the sheet: .csv, .tsv, .xlsx or .jsonl"
+    )
     add_model_options(parser, required=False)
     parser.add_argument("--split", metavar="S", help="default: all of a table, and a dataset's test split")
     add_columns_option(parser)

@@ -23,7 +23,7 @@ BENCHMARKS = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     common = argparse.ArgumentParser(add_help=False)
     common.add_argument("--out", type=Path, required=True, metavar="DIR", help="the dataset folder to write")
-    common.add_argument("--overwrite", action="store_true", help="replace DIR even if it holds other files")
+    common.add_argument("--overwrite", action="store_true", help="replace a dataset in DIR even if it was edited")
     common.add_argument("--push-to-hub", metavar="REPO", help="also upload it to this private dataset repository")
     common.add_argument("--public", action="store_true", help="make a new repository public")
     kinds = parser.add_subparsers(dest="kind", required=True, metavar="KIND")

@@ -11,9 +11,14 @@ class UnwritableCacheError(InputError):
     """Work that only saves time by the cache can go on without it."""
 
 
+def cache_location() -> Path:
+    """`HF_VQA_CACHE`, or else `~/.cache/hf_vqa`. It may be missing, or read-only."""
+    return Path(os.environ.get("HF_VQA_CACHE") or "~/.cache/hf_vqa").expanduser()
+
+
 def cache_folder() -> Path:
-    """`HF_VQA_CACHE`, or else `~/.cache/hf_vqa`."""
-    folder = Path(os.environ.get("HF_VQA_CACHE") or "~/.cache/hf_vqa").expanduser()
+    """The cache, ready to be written to."""
+    folder = cache_location()
     with suppress(OSError):
         folder.mkdir(parents=True, exist_ok=True)
     if not (folder.is_dir() and os.access(folder, os.W_OK)):

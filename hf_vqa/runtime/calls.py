@@ -30,6 +30,18 @@ def checked_choices(choices: Any) -> list[str] | None:
     return [checked_question(text, "choice") for text in texts] or None
 
 
+def checked_count(name: str, value: Any) -> int:
+    if not isinstance(value, int) or value < 1:
+        raise InputError(f"{name} must be a whole number, at least 1")
+    return value
+
+
+def check_ranking(top_k: Any, threshold: Any) -> None:
+    checked_count("top_k", top_k)
+    if not isinstance(threshold, Real) or not 0 <= float(threshold) <= 1:
+        raise InputError("threshold must be between 0 and 1")
+
+
 def in_pixels(value: Any, size: tuple[int, int]) -> Any:
     """Scales every "box" and "boxes", however deep in the evidence."""
 

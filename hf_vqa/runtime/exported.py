@@ -12,14 +12,14 @@ from tokenizers import Tokenizer
 from hf_vqa.errors import InputError, check_format_version
 from hf_vqa.recent import Recent
 from hf_vqa.runtime.answering import answer
-from hf_vqa.runtime.calls import checked_choices, checked_question, in_pixels
+from hf_vqa.runtime.calls import check_ranking, checked_choices, checked_question, in_pixels
 from hf_vqa.runtime.dag import Dag, Row
 from hf_vqa.runtime.probing import PhraseDetector
 from hf_vqa.runtime.scores import Answer, withheld
 from hf_vqa.runtime.weighing import EvidenceWeights
 from hf_vqa.vision.fusion import REMEMBERED_PHOTOS, FusionEncoder, Patches
 from hf_vqa.vision.photos import Photo, photo_pixels
-from hf_vqa.vision.sessions import OnnxNetwork
+from hf_vqa.vision.sessions import OnnxNetwork, reading
 
 FORMAT_VERSION = 1
 GRAPHS, BLIP = "onnx", "blip"  # the export's folder, and BLIP's within that
@@ -41,24 +41,13 @@ class ExportedDag:
         """`blip` is the folder of BLIP's files, where several exports share one."""
         if not is_export(folder):
             raise InputError(f"{folder}: is not an export, since it has no {GRAPHS}/{DESCRIPTION}")
-        graphs = Path(folder, GRAPHS)
-        described = json.loads((graphs / DESCRIPTION).read_text(encoding="utf-8"))
-        check_format_version(folder, described.pop("format_version", None), FORMAT_VERSION)
-        detectors, has_evidence = described.pop("detectors"), (graphs / WEIGHTS).exists()
-        words = Tokenizer.from_file(str(graphs / WORDS))
-        words.encode_special_tokens = True
-        self.dag = Dag(
-            encoder=FusionEncoder.from_onnx(blip or graphs / BLIP),
-            tokenizer=words,
-            prior=OnnxNetwork(graphs / "prior.onnx"),
-            gates=OnnxNetwork(graphs / "gates.onnx"),
-            scorer=OnnxNetwork(graphs / "scorer.onnx"),
-            weights=EvidenceWeights(**np.load(graphs / WEIGHTS)) if has_evidence else None,
-            parser=OnnxNetwork(graphs / "parser.onnx") if has_evidence else None,
-            detectors={at: PhraseDetector(OnnxNetwork(graphs / name), name) for at, name in detectors},
-            **described,
-        )
+        with reading(Path(folder)):
+            self.dag = _read(Path(folder, GRAPHS), blip)
+        self._folders = folder, blip
         self._recent: Recent[str, Patches] = Recent(REMEMBERED_PHOTOS)
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), self._folders
 
     def __call__(
         self, image: Photo, question: str, choices: Sequence[str] | None = None, **options: Any
@@ -71,6 +60,7 @@ class ExportedDag:
         self, rows: Sequence[Row], top_k: int = 5, threshold: float = 0, force_answer: bool = False
     ) -> list[tuple[list[Answer], tuple[int, int]]]:
         """Each row's answers, with boxes as fractions, and its photo's size."""
+        check_ranking(top_k, threshold)
         photos = {
             number: self._encoded(photo) for number, photo in {id(it["image"]): it["image"] for it in rows}.items()
         }
@@ -84,3 +74,22 @@ class ExportedDag:
             [[features]] = self.dag.encoder.networks.image_encoder(pixels[None])
             patches = self._recent[key] = Patches(key, features)
         return patches, size
+
+
+def _read(graphs: Path, blip: Path | None) -> Dag:
+    described = json.loads((graphs / DESCRIPTION).read_text(encoding="utf-8"))
+    check_format_version(graphs, described.pop("format_version", None), FORMAT_VERSION)
+    detectors, has_evidence = described.pop("detectors"), (graphs / WEIGHTS).exists()
+    words = Tokenizer.from_file(str(graphs / WORDS))
+    words.encode_special_tokens = True
+    return Dag(
+        encoder=FusionEncoder.from_onnx(blip or graphs / BLIP),
+        tokenizer=words,
+        prior=OnnxNetwork(graphs / "prior.onnx"),
+        gates=OnnxNetwork(graphs / "gates.onnx"),
+        scorer=OnnxNetwork(graphs / "scorer.onnx"),
+        weights=EvidenceWeights(**np.load(graphs / WEIGHTS)) if has_evidence else None,
+        parser=OnnxNetwork(graphs / "parser.onnx") if has_evidence else None,
+        detectors={at: PhraseDetector(OnnxNetwork(graphs / name), name) for at, name in detectors},
+        **described,
+    )

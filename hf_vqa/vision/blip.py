@@ -32,7 +32,7 @@ def fusion_encoder(spec: FeatureSpec, device: torch.device) -> FusionEncoder:
     if device.type == "cpu" and asked_runtime() != TORCH:
         try:
             if asked_runtime() == ONNX or _gains_from_8_bits(spec):
-                return FusionEncoder.from_onnx(compiled_blip(spec))
+                return FusionEncoder.from_onnx(compiled_blip(spec), partial(compiled_blip, spec))
         except UnwritableCacheError as error:
             logger.warning("%s Until then, answers take twice as long.", error)
     network = _load(spec, dtype := fast_dtype(device)).to(device)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from hf_vqa import __version__
 from hf_vqa.errors import InputError
-from hf_vqa.files.cache import cache_folder
-from hf_vqa.files.writing import atomic_folder
+from hf_vqa.files.cache import UnwritableCacheError, cache_location
+from hf_vqa.files.writing import atomic_folder, flush_to_disk
 from hf_vqa.vision.sessions import ONNX
 from hf_vqa.vision.spec import FeatureSpec
 
@@ -23,7 +23,7 @@ def asked_runtime() -> str | None:
 
 
 def compiled_folder(name: str) -> Path:
-    return cache_folder() / f"{COMPILED}-{__version__}-{GRAPHS_VERSION}" / name
+    return cache_location() / f"{COMPILED}-{__version__}-{GRAPHS_VERSION}" / name
 
 
 def blip_folder(spec: FeatureSpec) -> Path:
@@ -32,12 +32,21 @@ def blip_folder(spec: FeatureSpec) -> Path:
 
 def made_once(folder: Path, fill: Callable[[Path], None]) -> Path:
     """The folder appears only when it is whole. Processes that want it together wait for the first."""
-    if not folder.exists():
-        from filelock import FileLock
+    if folder.exists():
+        return folder
 
+    from filelock import FileLock
+
+    try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(folder.with_name(f"{folder.name}.lock")):
             if not folder.exists():
                 with atomic_folder(folder) as partial:
                     fill(partial)
+                    for file in filter(Path.is_file, partial.rglob("*")):
+                        flush_to_disk(file)
+    except OSError as error:
+        raise UnwritableCacheError(
+            f"the cache cannot be written ({error}). Set HF_VQA_CACHE to another folder."
+        ) from None
     return folder

@@ -19,6 +19,7 @@ from hf_vqa.vision.packing import HIDDEN, Packing, in_pairs
 WORTH_FINISHING = 0.03  # the probability above which a beginning is followed
 DEEPEST = 8  # tokens
 LEAVES = 96
+NODES_AT_ONCE = 64  # of one question, since attention among them takes the square of their number
 _MODULUS, _BASE = 2**47 - 115, 2**16 + 1  # a prime; the product with the base fits 64 bits
 
 Tokens = tuple[int, ...]
@@ -47,7 +48,7 @@ def name_tokens(encoder: FusionEncoder, names: Sequence[str]) -> list[Tokens]:
 
 
 class _Tree:
-    """One question's search. The beginnings of wanted names are known at once, so they all take a single pass."""
+    """One question's search. The beginnings of wanted names are known at once, so they share a pass."""
 
     def __init__(self, wanted: Sequence[Tokens], closing_token: int) -> None:
         self.closing_token = closing_token
@@ -87,11 +88,12 @@ def decode(encoder: FusionEncoder, fused: Sequence[Fused], wanted: Sequence[Sequ
     trees = [_Tree(names, encoder.settings.closing_token) for names in wanted]
     first_states: dict[int, np.ndarray] = {}
     while going := [at for at, tree in enumerate(trees) if tree.unread]:
-        asked = [(at, beginning) for at in going for beginning in trees[at].unread]
+        beginnings = [trees[at].unread[:NODES_AT_ONCE] for at in going]
+        asked = [(at, beginning) for at, own in zip(going, beginnings, strict=True) for beginning in own]
         of_going = words._replace(rows=words.rows[going], mask=words.mask[going])
-        results = _next_tokens(encoder, [trees[at].unread for at in going], of_going, memory)
+        results = _next_tokens(encoder, beginnings, of_going, memory)
         for at in going:
-            trees[at].unread = []
+            del trees[at].unread[:NODES_AT_ONCE]
         for (at, beginning), state, log_probabilities, likeliest in zip(asked, *results, strict=False):
             first_states.setdefault(at, state)
             trees[at].grow(beginning, log_probabilities, likeliest)

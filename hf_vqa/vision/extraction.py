@@ -14,7 +14,8 @@ from hf_vqa.errors import InputError, Problems
 from hf_vqa.files.cache import cache_folder
 from hf_vqa.files.digests import file_digests
 from hf_vqa.files.hashing import file_digest
-from hf_vqa.hardware import processes
+from hf_vqa.hardware import default_device, processes
+from hf_vqa.vision.compiled import TORCH, asked_runtime
 from hf_vqa.vision.encoding import Box, Encoded, encode
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.store import Entry, FeatureStore
@@ -35,7 +36,9 @@ class PhotoCrop(NamedTuple):
 
 def open_store(spec: FeatureSpec, folder: str | Path | None = None) -> FeatureStore:
     """The store in `folder`, or the one in the cache that every dataset shares."""
-    return FeatureStore.create(folder or cache_folder() / spec.folder_name, spec)
+    # BLIP's patches in 8 bits differ a little from torch's, and a table must get the answers that the pipeline gives.
+    is_in_torch = spec.resolution and (asked_runtime() == TORCH or default_device().type != "cpu")
+    return FeatureStore.create(folder or cache_folder() / (spec.folder_name + f"-{TORCH}" * bool(is_in_torch)), spec)
 
 
 def extract(views: Sequence[PhotoCrop], store: FeatureStore, skipped: Problems | None = None) -> list[str]:

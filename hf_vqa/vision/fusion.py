@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 
 from hf_vqa.recent import Recent
 from hf_vqa.vision.packing import Packing, in_pairs
-from hf_vqa.vision.sessions import ONNX, Network, OnnxNetwork, side_by_side, streams
+from hf_vqa.vision.sessions import ONNX, Network, OnnxNetwork, reading, side_by_side, stream_own
 
 REMEMBERED_PHOTOS = 3  # by each stream; their keys and values take 24 MB each, at 288 pixels
 SUMMARY_LAYERS = 4
@@ -77,17 +77,18 @@ class FusionEncoder:
         self.networks, self.settings, self.tokenizer = networks, settings, tokenizer
         self.word_embeddings = word_embeddings  # (vocabulary, hidden)
         tokenizer.encode_special_tokens = True  # a user's "[SEP]" is only text
-        self._memories: Recent[str, Sequence[Any]] = Recent((REMEMBERED_PHOTOS + 1) * streams())
+        self._memories: Recent[str, Sequence[Any]] = Recent(REMEMBERED_PHOTOS + 1)  # and an average one
 
     @classmethod
-    def from_onnx(cls, folder: Path) -> "FusionEncoder":
+    def from_onnx(cls, folder: Path, remake: Callable[[], object] | None = None) -> "FusionEncoder":
         """From a folder that `blip.compiled_blip` has filled."""
-        return cls(
-            BlipNetworks(*(OnnxNetwork(folder / f"{name}.onnx") for name in BlipNetworks._fields)),
-            BlipSettings(**json.loads((folder / SETTINGS).read_text(encoding="utf-8"))),
-            Tokenizer.from_file(str(folder / TOKENIZER)),
-            np.asarray(np.load(folder / WORD_EMBEDDINGS, mmap_mode="r")),
-        )
+        with reading(folder):
+            return cls(
+                BlipNetworks(*(OnnxNetwork(folder / f"{name}.onnx", remake) for name in BlipNetworks._fields)),
+                BlipSettings(**json.loads((folder / SETTINGS).read_text(encoding="utf-8"))),
+                Tokenizer.from_file(str(folder / TOKENIZER)),
+                np.asarray(np.load(folder / WORD_EMBEDDINGS, mmap_mode="r")),
+            )
 
     def map(self, work: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """Work that calls these networks, in the way that is quickest for their runtime."""
@@ -125,8 +126,10 @@ class FusionEncoder:
         return [Fused(states[own], summaries[at], looks.get(at)) for at, own in enumerate(tokens)]
 
     def _memory(self, photo: Patches) -> Sequence[Any]:
-        if (memory := self._memories.get(photo.key)) is None:
-            memory = self._memories[photo.key] = self.networks.photo_memory(np.asarray(photo.features))
+        own = stream_own()
+        memories = self._memories if own is None else own.setdefault(self, Recent(self._memories.size))
+        if (memory := memories.get(photo.key)) is None:
+            memory = memories[photo.key] = self.networks.photo_memory(np.asarray(photo.features))
         return memory
 
 

@@ -1,5 +1,7 @@
 """From detections to votes, boxes and declines: first with made-up detections, then with the starter."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,6 +10,7 @@ from PIL import Image, ImageOps
 from skimage import data
 
 import hf_vqa
+from hf_vqa.runtime.answering import likeliest
 from hf_vqa.runtime.explaining import _boxes, reason_to_decline
 from hf_vqa.runtime.looking import QuestionFindings
 from hf_vqa.runtime.observing import wordings
@@ -146,3 +149,11 @@ def test_only_labels_about_unseen_things_overrule_the_presence_check(starter, co
     assert tiny.run("train", "--data", tmp_path / "rows.csv", "--out", tmp_path / "model") == 0
     answers = hf_vqa.pipeline(tmp_path / "model")(coffee, ["What is the woman wearing?", "What color is the bus?"])
     assert [best["answer"] for best, *_ in answers] == [None, "none"]
+
+
+@pytest.mark.parametrize(("row", "best"), [({}, "t2"), ({"choices": ["weighted", "flair"]}, "weighted")])
+def test_a_taught_name_in_the_question_is_an_alternative_but_not_a_choice(row, best):
+    dag = SimpleNamespace(slots_of={"t2": [0], "weighted": [1], "lung": [2]}, sharpness=1.0)
+    seen = SimpleNamespace(offered={"weighted": -1.0, "flair": -9.0}, reading=SimpleNamespace(taught=0.99))
+    row |= {"question": "Is it T2 weighted or flair?"}
+    assert likeliest(dag, row, np.array([0.3, 0.1, 0.6]), seen, 1)[0][0] == best

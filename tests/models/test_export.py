@@ -1,6 +1,9 @@
 """ONNX exports: they answer as the pipeline does, with none of this package's heavy dependencies."""
 
 import json
+import os
+import pickle
+import shutil
 import subprocess
 import sys
 
@@ -10,7 +13,8 @@ from skimage import data
 
 import hf_vqa
 from hf_vqa.runtime.exported import ExportedDag
-from hf_vqa.vision import recent
+from hf_vqa.vision import decoding, recent
+from hf_vqa.vision.sessions import OnnxNetwork
 from tests import tiny
 
 ASKED = [
@@ -56,7 +60,9 @@ def folder(has_backbones, tmp_path_factory):
     (folder / "owners.csv").write_text("\n".join(lines))
     assert tiny.run("train", "--data", folder / "owners.csv", "--out", folder / "taught") == 0
     hf_vqa.pipeline(folder / "taught").with_concepts({"animal": ["tabby kitten"]}).save_pretrained(folder / "model")
-    assert tiny.run("export", folder / "model", "--out", folder / "export") == 0
+    subprocess.run(
+        [sys.executable, "-m", "hf_vqa", "export", folder / "model", "--out", folder / "export"], check=True
+    )
     return folder
 
 
@@ -113,6 +119,48 @@ def test_ask_imports_neither_torch_nor_transformers_once_its_files_are_made(fold
     script = "import sys; from hf_vqa.cli.main import main; main(sys.argv[1:]); print('torch' in sys.modules)"
     asked = ["ask", str(folder / "0.jpg"), "How many cups are there?"]
     assert tiny.run(*asked, "--model", "starter-dag") == 0
-    for model in (["--model", "starter-dag"], ["--model", str(folder / "export")]):
+    for model in ([], ["--model", str(folder / "export")]):
         printed = subprocess.check_output([sys.executable, "-c", script, *asked, *model], text=True)
         assert printed.startswith("1  (") and printed.endswith("False\n")
+
+
+def linked_copy(folder, to):
+    """BLIP's large files are shared with the original."""
+    return shutil.copytree(
+        folder, to, copy_function=lambda a, b: (os.link if a.endswith(".onnx") else shutil.copy)(a, b)
+    )
+
+
+def test_onnx_files_are_not_used_for_another_model_in_their_folder(folder, tmp_path):
+    copy = linked_copy(folder / "export", tmp_path / "copy")
+    assert pickle.loads(pickle.dumps(hf_vqa.pipeline(copy).exported))
+    shutil.copytree(folder / "taught", copy, dirs_exist_ok=True)
+    assert hf_vqa.pipeline(copy).exported is None
+
+
+@pytest.mark.parametrize("name", ["dag.json", "evidence.npz", "blip/blip.json", "blip/word_embeddings.npy"])
+def test_a_damaged_file_gets_a_message(name, folder, tmp_path):
+    (linked_copy(folder / "export", tmp_path / "copy") / "onnx" / name).write_bytes(b"")
+    with pytest.raises(hf_vqa.InputError, match="Export the model again"):
+        ExportedDag(tmp_path / "copy")
+
+
+@pytest.mark.parametrize("options", [{"top_k": 0}, {"top_k": None}, {"threshold": 50}])
+def test_an_export_checks_its_options(options, folder):
+    with pytest.raises(hf_vqa.InputError, match=min(options)):
+        ExportedDag(folder / "export")(folder / "0.jpg", "Why?", **options)
+
+
+def test_a_pruned_network_is_made_again_and_reports_to_nobody(folder, tmp_path):
+    file, source = tmp_path / "gates.onnx", folder / "export" / "onnx" / "gates.onnx"
+    assert OnnxNetwork(file, lambda: shutil.copy(source, file))([[0] * 768])[0].shape == (1, 2, 1)
+    script = "import os, hf_vqa.runtime.exported; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    unset = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=unset, text=True) == "1\n"
+
+
+def test_many_choices_are_read_a_few_at_a_time(folder, monkeypatch):
+    vqa, choices = hf_vqa.pipeline("starter-dag"), ["a dog", "a cup of coffee", "a red bus", "a cup of tea"]
+    expected = vqa(folder / "0.jpg", "What is this?", choices=choices)
+    monkeypatch.setattr(decoding, "NODES_AT_ONCE", 2)
+    assert vqa(folder / "0.jpg", "What is this?", choices=choices) == tiny.nearly(expected, 0.05)

@@ -17,6 +17,7 @@ from hf_vqa.vision import blip, fusion
 from hf_vqa.vision.backbones import load_backbone
 from hf_vqa.vision.blip import fusion_encoder
 from hf_vqa.vision.decoding import decode, name_tokens, prefix_numbers
+from hf_vqa.vision.extraction import open_store
 from hf_vqa.vision.fusion import Patches
 from hf_vqa.vision.result_cache import RESULTS
 from hf_vqa.vision.spec import FeatureSpec
@@ -167,3 +168,10 @@ def test_a_damaged_cache_of_results_is_done_without(taught, few_drawn, tiny_blip
     (tmp_path / "store" / RESULTS).write_bytes(b"not a database, by any means")
     model = shutil.copytree(taught, tmp_path / "model")
     assert tiny.run("evaluate", "--model", model, "--data", few_drawn, "--features", tmp_path / "store") == 0
+
+
+def test_each_runtime_has_its_own_store_of_patches(exact, monkeypatch):
+    monkeypatch.setenv("HF_VQA_DEVICE", "cpu")
+    first = open_store(exact).folder
+    monkeypatch.setenv("HF_VQA_RUNTIME", "torch")
+    assert open_store(exact).folder != first

@@ -75,6 +75,7 @@ class Scorer(_Part):
 
     def example(self, patches: int) -> Example:
         width = self.model.config.feature_size
+        pooled_patches(torch.zeros(patches, 1))  # its table is cached, and must not first be made while tracing
         return [
             torch.zeros(patches, width, dtype=torch.float16),
             Varying(torch.ones(_QUESTIONS, _WORDS, dtype=torch.long), (0, 1)),

@@ -1,6 +1,7 @@
 """Handing a torch model with the pretrained grounding to `hf_vqa.runtime`."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import torch
 import xxhash
 from torch import nn
 
+from hf_vqa.files.cache import UnwritableCacheError
 from hf_vqa.models.dag.exportable import Example, Gates, Prior, Scorer, detector_example, parser_example
 from hf_vqa.models.processing import Columns, Row
 from hf_vqa.pretrained import quietly
@@ -34,16 +36,7 @@ def runtime_of(model: Any, processor: Any = None) -> Dag:
     """It follows the model's weights as they are now, and costs little, so it is made anew for each batch."""
     evidence, device = model.evidence, model.device
     encoder = fusion_encoder(model.config.feature_spec, device)
-    parser: Network | None
-    if encoder.settings.runtime == ONNX:  # small networks take BLIP's runtime, or two pools of threads would fight
-        parser = evidence and compiled_parser(model)
-        detectors = {
-            at: PhraseDetector(compiled_detector(model, detector, encoder.settings.patches), digest(detector))
-            for at, detector in detectors_of(model).items()
-        }
-    else:
-        parser = evidence and EagerNetwork(evidence.parser, device)
-        detectors = {at: _eager_detector(detector) for at, detector in detectors_of(model).items()}
+    parser, detectors = _evidence_networks(model, encoder) if evidence else (None, {})
     return Dag(
         encoder=encoder,
         tokenizer=processor and processor.tokenizer.backend_tokenizer,
@@ -55,6 +48,18 @@ def runtime_of(model: Any, processor: Any = None) -> Dag:
         detectors=detectors,
         **description(model),
     )
+
+
+def _evidence_networks(model: Any, encoder: FusionEncoder) -> tuple[Network, dict[int, PhraseDetector]]:
+    """They take BLIP's runtime, or two pools of threads would fight over the cores."""
+    if encoder.settings.runtime == ONNX:
+        with suppress(UnwritableCacheError):
+            return compiled_parser(model), {
+                at: PhraseDetector(compiled_detector(model, detector, encoder.settings.patches), digest(detector))
+                for at, detector in detectors_of(model).items()
+            }
+    detectors = {at: _eager_detector(detector) for at, detector in detectors_of(model).items()}
+    return EagerNetwork(model.evidence.parser, model.device), detectors
 
 
 def description(model: Any) -> dict[str, Any]:
@@ -106,9 +111,12 @@ def _compiled(module: nn.Module, name: str, example: Callable[[], Example]) -> O
     def write(folder: Path) -> None:
         write_onnx(deepcopy(module).float().eval(), example(), folder / "network.onnx")
 
-    if (network := _networks.get(name)) is None:
+    def make() -> Path:
         with quietly(), torch.inference_mode(False):  # the lock: exports cannot run side by side
-            network = _networks[name] = OnnxNetwork(made_once(compiled_folder(name), write) / "network.onnx")
+            return made_once(compiled_folder(name), write) / "network.onnx"
+
+    if (network := _networks.get(name)) is None or not network.file.exists():
+        network = _networks[name] = OnnxNetwork(make())
     return network
 
 
