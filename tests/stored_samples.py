@@ -14,6 +14,7 @@ import pytest
 import hf_vqa
 from hf_vqa.data.drawn import draw_world
 from hf_vqa.models import base
+from hf_vqa.runtime import exported
 from hf_vqa.training import checkpoints
 from hf_vqa.vision import store
 from hf_vqa.vision.spec import FUSION_BACKBONE
@@ -42,6 +43,7 @@ ADDED_FACTS = [
 ]
 MODELS = ["dag", "bottom-up", "mac", "question-only"]
 STORE, CHECKPOINT = FOLDER / f"store_v{store.FORMAT_VERSION}", FOLDER / f"checkpoint_v{checkpoints.FORMAT_VERSION}"
+EXPORT = FOLDER / f"export_v{exported.FORMAT_VERSION}"
 NARROW = {"hidden_size": 8, "word_size": 4, "epochs": 3, "batch_size": 8, "learning_rate": 0.02}
 NARROW_DAG = NARROW | {"candidates": 2, "candidate_size": 4}
 # A run resumes only under its own recipe, so this one leaves no tunable number to a default.
@@ -77,6 +79,21 @@ def write_kmnet(folder, scratch):
     (folder / "expected.json").write_text(json.dumps(kmnet_contents(folder), indent=1) + "\n")
 
 
+def exported_answers(folder):
+    vqa = exported.ExportedDag(folder)
+    return [vqa(PHOTO, question, top_k=2) for question in QUESTIONS]
+
+
+def write_export(scratch):
+    """Only the ONNX files, of a tiny random BLIP that was taught."""
+    model = tiny.train(
+        DATA, scratch / "taught", backbone=tiny.write_network(scratch / "blip", "blip"), resolution=32, **NARROW_DAG
+    )
+    assert tiny.run("export", model, "--out", scratch / "export") == 0
+    shutil.copytree(scratch / "export" / "onnx", EXPORT / "onnx")
+    (EXPORT / "expected.json").write_text(json.dumps(exported_answers(EXPORT), indent=1) + "\n")
+
+
 def write_missing(scratch):
     if not DATA.exists():
         assert tiny.run("prepare", "drawn", "--photos", 4, "--out", DATA) == 0
@@ -91,6 +108,8 @@ def write_missing(scratch):
     if not (model := model_sample("taught")).exists():
         tiny.train(DATA, model, backbone=FUSION_BACKBONE, **NARROW_DAG | {"epochs": 10})
         (model / "expected.json").write_text(json.dumps(answers_of(model), indent=1) + "\n")
+    if not EXPORT.exists():
+        write_export(scratch)
     if not CHECKPOINT.exists():
         tiny.train_until_interrupted(pytest.MonkeyPatch(), 3, DATA, scratch / "model", **RESUMED)
         shutil.copytree(scratch / "model.unfinished", CHECKPOINT)

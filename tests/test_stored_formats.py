@@ -17,12 +17,14 @@ from tests.stored_samples import (
     ADDED_FACTS,
     CHECKPOINT,
     DATA,
+    EXPORT,
     FOLDER,
     MODELS,
     PHOTO,
     RESUMED,
     STORE,
     answers_of,
+    exported_answers,
     kmnet_contents,
     model_sample,
 )
@@ -33,7 +35,9 @@ def every_version(name):
 
 
 def test_every_current_format_has_a_sample():
-    assert all(folder.is_dir() for folder in [STORE, CHECKPOINT, *map(model_sample, [*MODELS, "kmnet", "taught"])])
+    assert all(
+        folder.is_dir() for folder in [STORE, CHECKPOINT, EXPORT, *map(model_sample, [*MODELS, "kmnet", "taught"])]
+    )
 
 
 @pytest.mark.parametrize("folder", every_version("store"), ids=lambda folder: folder.name)
@@ -101,3 +105,8 @@ def test_a_stored_correction_to_blip_gives_its_answers(folder, has_backbones):
     for answers, stored in zip(answers_of(folder), expected, strict=True):
         assert answers[0]["answer"] in [answer["answer"] for answer in stored]
         assert answers[0]["score"] == pytest.approx(stored[0]["score"], abs=0.05)
+
+
+@pytest.mark.parametrize("folder", every_version("export"), ids=lambda folder: folder.name)
+def test_a_stored_export_gives_its_answers(folder):
+    assert exported_answers(folder) == tiny.nearly(json.loads((folder / "expected.json").read_text()), 5e-3)
