@@ -59,7 +59,7 @@ class KnowledgeModule:
         guess: Callable[[], Guesses],
     ) -> None:
         self.library, self.lexicon, self.parse, self.meant = library, lexicon, parse, meant
-        self.guess, self.guesses = guess, Guesses()
+        self.guess, self.guesses, self.is_taught = guess, Guesses(), bool(lexicon.taught_things.ids)
         self.reader = None if parse.is_given else reader
         self.search, self.words = library.search(parse.question), question_stems(parse.question)
         self.says_yes_or_no = not parse.is_given and bool(reader or len(lexicon.plain_answers) > 1)
@@ -154,7 +154,9 @@ class KnowledgeModule:
         """If the answer is to be seen, they include the nearest facts about what the photo alone suggests."""
         found = [] if self.parse.is_given else self.search.relevant()
         readings = filter(None, self._read(found).values())
-        if any(max(it.uses[1:]) + max(it.seen[1:]) + it.unnamed[False] > UNLIKELY for it in readings):
+        if not self.is_taught and any(
+            max(it.uses[1:]) + max(it.seen[1:]) + it.unnamed[False] > UNLIKELY for it in readings
+        ):
             self.guesses = self.guess()
             for name in dict.fromkeys(it for _, guess in self.guesses for it in self.library.names_like(guess, 0)[:2]):
                 found += nlargest(OF_GUESS, self.search.about(name, 0, [0.0]), key=attrgetter("meaning"))
@@ -203,10 +205,12 @@ class KnowledgeModule:
         names = [name for _, name in self.meant]
         names = [it for name in names for it in self.library.names_like(name, given)[:2]] if self.reader else names
         found = [it for name in dict.fromkeys(names) for it in self._about(task, name, given)]
-        found += self._relevant if self.reader and self.meant else []
-        if given == 0 and not self.parse.is_given:
-            for relation in self._likely_relations([*found, *self.library.taught_samples]):
-                found += self.search.with_relation(relation, only_taught=not (self.reader and self.meant))
+        nearest = self._relevant if self.reader and self.meant else []
+        is_narrow = bool(self.reader) and self.is_taught  # what is read then hardly varies with the photo
+        relations = self._likely_relations([*found * (not is_narrow), *nearest, *self.library.taught_samples])
+        found = [it for it in found + nearest if it.fact.relation in relations or not is_narrow]
+        for relation in relations if given == 0 and not self.parse.is_given else ():
+            found += self.search.with_relation(relation, only_taught=is_narrow or not nearest)
         for retrieved in dict.fromkeys(found):
             chance = _chance(retrieved.fact[given], self.meant)
             clues = {"entity": unnamed, "meant": math.log(chance + math.exp(UNLIKELY)) if self.meant else 0}
