@@ -39,7 +39,7 @@ def run(quick: bool) -> dict[str, float]:
     with TemporaryDirectory() as folder:
         splits = ["--images", str(coco / "images"), "--splits-from", str(coco / "questions.csv")]
         main(["prepare", "fvqa", str(real_data("fvqa")), *splits, "--out", str(Path(folder, "data"))])
-        rows = list(islice(located_rows(PreparedDataset.open(Path(folder, "data")), "validation"), 8 if quick else 32))
+        rows = list(islice(located_rows(PreparedDataset.open(Path(folder, "data")), "validation"), 8 if quick else 16))
     photos = photos_for(model, rows)
     photos.folder = None  # or else DAG's findings would come from the store
     facts = list(islice(read_facts(source), 2 * FEW if quick else None))
@@ -53,7 +53,7 @@ def run(quick: bool) -> dict[str, float]:
     contenders = {"batched": (few, [rows]), "single": (few, [[row] for row in rows]), "many": (many, [rows])}
     for informed, batches in contenders.values():
         answer(informed, batches[:1])
-    seconds = in_turns({name: partial(answer, *given) for name, given in contenders.items()}, 1 if quick else 3)
+    seconds = in_turns({name: partial(answer, *given) for name, given in contenders.items()}, 1 if quick else 2)
     figures = {
         "ratio": seconds["single"] / seconds["batched"],
         "ratio_hundredfold_facts": seconds["many"] / seconds["batched"],

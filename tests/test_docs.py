@@ -129,7 +129,7 @@ def test_the_examples_run(page, has_backbones, tmp_path, monkeypatch):
         else:
             exec(parsed, names)
     if not is_whole:
-        pytest.skip("the examples that use a starter need BLIP and SigLIP")
+        pytest.skip("the examples that use a starter need BLIP and MiniLM")
 
 
 @pytest.mark.parametrize("page", [*PAGES, *tiny.ROOT.glob("C*.md")], ids=lambda page: str(page.relative_to(tiny.ROOT)))
