@@ -86,8 +86,9 @@ class FactIndex:
         for word in sorted(stems(text)):
             if 0 < len(holders := self._words[word]) <= COMMONEST:
                 words[holders] += np.log1p(len(words) / len(holders)) * self._norms[holders]
-        has_meaning = vector is not None and self._vectors is not None
-        return Relevance(words, self._vectors @ np.asarray(vector, np.float32) if has_meaning else None)
+        if vector is None or self._vectors is None:
+            return Relevance(words, None)
+        return Relevance(words, self._vectors @ vector.astype(np.float32))
 
 
 def best(scores: np.ndarray, count: int, among: np.ndarray | None = None) -> list[int]:

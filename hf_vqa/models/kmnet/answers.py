@@ -36,7 +36,7 @@ def ranked_answers(
         if (key := entity_key(names[at])) in spelling or not choices:
             best.setdefault(key, at)
             mass[key] = mass.get(key, 0) + float(chances[at])
-    answers = []
+    answers: list[Answer] = []
     for key in sorted(mass, key=mass.__getitem__, reverse=True)[:top_k]:
         route = routes[best[key]] if best[key] < len(routes) else None
         answer = _bare(names[best[key]], min(mass[key], 1.0)) | (

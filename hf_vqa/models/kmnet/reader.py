@@ -71,7 +71,7 @@ class Pieces(NamedTuple):
 
 @lru_cache(maxsize=2**15)
 def pieces_of(source: TextModel, text: str, most: int) -> Pieces:
-    encoding = load_tokenizer(source).encode(text, add_special_tokens=False)
+    encoding: Any = load_tokenizer(source).encode(text, add_special_tokens=False)
     words = (text[slice(*encoding.word_to_chars(word))].lower() for word in encoding.word_ids[:most])
     return Pieces(encoding.ids[:most], [stem(plain_form(word)) for word in words], encoding.offsets[:most])
 

@@ -1,6 +1,7 @@
 """Finding the few facts that may bear on a question, however many there are."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,8 @@ class Retrieved(NamedTuple):
     meaning: float  # its cosine with the question
 
 
-class _Shelf(NamedTuple):
+@dataclass
+class _Shelf:
     """A layer's index, with what a model makes of each fact."""
 
     index: FactIndex

@@ -55,7 +55,7 @@ class Router:
     def run(self, parses: Sequence[LayoutParse]) -> list[Candidates]:
         pointing = [at for at, parse in enumerate(parses) if _may_point(parse)]
         meant = dict(zip(pointing, self.sight.meant(pointing), strict=True)) if self.sight and pointing else {}
-        forks, finished = defaultdict(list), [list[Route]() for _ in parses]
+        forks, finished = defaultdict[int, list[Route]](list), [list[Route]() for _ in parses]
         routes = [Route(at, plan, (), plan.score) for at, parse in enumerate(parses) for plan in parse.plans]
         modules = [
             KnowledgeModule(
@@ -176,7 +176,7 @@ class Router:
 
     def _on_the_photo(self, routes: list[Route]) -> list[Route]:
         """Runs the visual module once for all these routes."""
-        asked = [(route, *query) for route in routes if (query := self._visual_query(route))]
+        asked = [(route, *found) for route in routes if (found := self._visual_query(route))]
         results = self.sight.run([query for _, query, _ in asked]) if self.sight else [[] for _ in asked]
         forks = []
         for (route, query, clues), guesses in zip(asked, results, strict=True):
