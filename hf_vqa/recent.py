@@ -21,6 +21,10 @@ class Recent(Generic[Key, Value]):
         self.size, self._lock = size, Lock()
         self._values: OrderedDict[Key, Value] = OrderedDict()
 
+    def __reduce__(self) -> tuple[type, tuple[int]]:
+        """A copy starts empty, since a lock cannot be copied."""
+        return type(self), (self.size,)
+
     def get(self, key: Key) -> Value | None:
         with self._lock:
             if key in self._values:

@@ -39,6 +39,8 @@ class Answerer:
         for name in self.with_knowledge:
             for file in facts:
                 self.pipelines[name] = self.pipelines[name].with_facts(file)
+            if facts:  # indexed and cached now, since nothing is cached once a visitor's facts have joined them
+                _ = self.pipelines[name].model.library
         self.groups = sorted({group for vqa in self.pipelines.values() for group in _open_groups(vqa)})
         self._edited = lru_cache(EDITED_COPIES)(self._edit)
 
@@ -89,7 +91,10 @@ class Answerer:
     def _edit(self, name: str, rows: Edits) -> VqaPipeline:
         vqa = self.pipelines[name]
         if name in self.with_knowledge:
-            return vqa.with_facts(rows) if rows else vqa  # type: ignore[arg-type]
+            if rows:
+                vqa = vqa.with_facts(rows)  # type: ignore[arg-type]
+                vqa.model.memory.added.is_private = True
+            return vqa
         concepts: dict[str, list[str]] = {}
         for group, concept in rows:
             if group in _open_groups(vqa):

@@ -58,9 +58,16 @@ class FactIndex:
     ([1], 1)
     """
 
-    def __init__(self, facts: Sequence[Fact], encoder: TextModel | None = None, device: torch.device = CPU) -> None:
+    def __init__(
+        self,
+        facts: Sequence[Fact],
+        encoder: TextModel | None = None,
+        device: torch.device = CPU,
+        is_private: bool = False,
+    ) -> None:
+        """A private table leaves nothing in the cache."""
         self.facts = facts
-        blocks = list(_indexed(_blocks(facts), encoder, device)) or [_index([], None, device)]
+        blocks = list(_indexed(_blocks(facts), encoder, device, is_private)) or [_index([], None, device)]
         self.keys, lengths, words = (
             np.concatenate([block[name] for block in blocks]) for name in ("keys", "lengths", "words")
         )  # (facts, 3) numbers of each part's key; (facts,) counts of the words; and all those words' numbers
@@ -119,7 +126,7 @@ def _index(facts: Sequence[Fact], encoder: TextModel | None, device: torch.devic
 
 
 def _indexed(
-    blocks: list[tuple[bytes, Sequence[Fact]]], encoder: TextModel | None, device: torch.device
+    blocks: list[tuple[bytes, Sequence[Fact]]], encoder: TextModel | None, device: torch.device, is_private: bool
 ) -> Iterator[Block]:
     """The cache only saves time, so one that cannot be read or written is done without."""
     total = sum(len(facts) for _, facts in blocks)
@@ -128,7 +135,7 @@ def _indexed(
             key = xxhash.xxh3_128_digest(repr(encoder).encode() + digests)
             stored = total > BLOCK and _cached("SELECT arrays FROM blocks WHERE key = ?", key)
             block = load(stored[0]) if stored else _index(facts, encoder, device)
-            if total > BLOCK and not stored:
+            if total > BLOCK and not (stored or is_private):
                 _cached("INSERT OR REPLACE INTO blocks VALUES (?, ?)", key, save(block))
             progress.update(len(facts))
             yield block

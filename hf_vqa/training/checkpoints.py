@@ -74,6 +74,9 @@ def load_checkpoint(path: Path, model: Any, optimizer: torch.optim.Optimizer, sc
         moments.setdefault(int(number), {})[name] = tensor
     if record["format_version"] == 1:
         moments = _renumbered(moments, model, optimizer)
+        ranker = {name: it for name, it in copy_of_weights(model).items() if name.startswith("ranker.")}
+        for weights in filter(None, (sections["model"], sections["best"])):  # a KM-net of format 1 had no ranker
+            weights |= ranker
     try:
         model.load_state_dict(sections["model"])
     except RuntimeError:

@@ -144,7 +144,8 @@ class TrainingPlan:
         recipe = msgspec.structs.replace(self.recipe, checkpoint_seconds=0, trackers=[], gradient_accumulation=1)
         named_files = [value for value in recipe.settings.values() if isinstance(value, str) and Path(value).is_file()]
         tensors = self.earlier[0].state_dict() if self.earlier else {}
-        weights = [tensors[name] for name in in_first_order(tensors)]
+        # KM-net's ranker never trains, and a run of format 1 had none.
+        weights = [tensors[name] for name in in_first_order(tensors) if not name.startswith("ranker.")]
         options = {name: value for name, value in msgspec.to_builtins(recipe).items() if name not in LATER_OPTIONS}
         return digest(
             options | {name: True for name in ("refits", "chooses_rate") if getattr(self, name)},

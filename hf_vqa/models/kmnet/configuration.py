@@ -34,7 +34,7 @@ class KmNetConfig(VqaConfig):
         dag: The starter DAG that looks at the photo, in place of the visual module.
         taught_things: The subjects of the facts that gave a plain table's answers.
         taught_relations: Those facts' relations.
-        plain_answers: That table's answers which no fact gave.
+        plain_answers: That table's commonest answers.
         taught_size: Width of the network that learns from answers alone; 0 if the model has none.
         word_size: Width of a word's embedding.
         hidden_size: Width of the question's encoding and of the visual module.

@@ -27,11 +27,12 @@ class Layer:
 
     def __init__(self, facts: Iterable[Sequence[str]], is_added: bool) -> None:
         self.facts, self.is_added = list(dict.fromkeys(map(Fact._make, facts))), is_added
+        self.is_private = False  # set before the first search, to keep its index off the disk
         self._indexes: dict[TextModel | None, FactIndex] = {}
 
     def index(self, encoder: TextModel | None, device: torch.device) -> FactIndex:
         if encoder not in self._indexes:
-            self._indexes[encoder] = FactIndex(self.facts, encoder, device)
+            self._indexes[encoder] = FactIndex(self.facts, encoder, device, self.is_private)
         return self._indexes[encoder]
 
     def without(self, keys: Set[tuple[str, str, str]]) -> "Layer":
