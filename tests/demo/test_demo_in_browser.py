@@ -28,6 +28,13 @@ def every_follow_up_is_offered(monkeypatch):
 
 
 @pytest.fixture
+def credulous_kmnet(answerer, monkeypatch):
+    """It would rightly decline a question about the blank photo."""
+    ranker = answerer.pipelines["kmnet"].model.ranker
+    monkeypatch.setattr(ranker, "forward", lambda clues, forward=ranker.forward: forward(clues) + 30)
+
+
+@pytest.fixture
 def slow_model(answerer, monkeypatch):
     """A block in which questions wait unanswered."""
 
@@ -107,6 +114,7 @@ def test_asking_with_follow_ups_choices_and_concepts(page, answerer):
     assert page.locator("#ours").count() == 0
 
 
+@pytest.mark.usefixtures("credulous_kmnet")
 def test_facts_are_one_visitors_own_and_each_can_be_removed(page, visit, address, photo):
     page.get_by_label("kmnet", exact=True).check()
     ask(page, FACT_QUESTION)
@@ -148,6 +156,7 @@ def test_an_answer_belongs_to_the_photo_and_the_question_now_shown(page, slow_mo
     assert shown_size(page) == [50, 30] and "first photo" not in page.evaluate("everShown")
 
 
+@pytest.mark.usefixtures("credulous_kmnet")
 def test_a_lost_connection_loses_nothing_and_an_expired_photo_is_explained(page):
     add_fact(page, "table", "AtLocation", "attic")
     page.get_by_label("kmnet", exact=True).check()
