@@ -8,11 +8,10 @@ from hf_vqa.files.cache import UnwritableCacheError
 from hf_vqa.files.hashing import file_digest
 from hf_vqa.files.sources import read_json
 from hf_vqa.runtime.exported import ExportedDag, is_export
-from hf_vqa.starters import STARTERS, starter_features, starter_folder
+from hf_vqa.starters import STARTER, STARTERS, starter_features, starter_folder
 from hf_vqa.vision.compiled import TORCH, asked_runtime, blip_folder, compiled_folder, made_once
 from hf_vqa.vision.spec import FeatureSpec
 
-STARTER = "starter-dag"
 RECORD = "export.json"  # the digests of the files that `hf-vqa export` wrote
 
 

@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-STARTERS = ("starter-dag", "starter-kmnet")
+STARTER = "starter-dag"  # the one that answers, and is taught, by default
+STARTERS = (STARTER, "starter-kmnet")
 
 
 def starter_folder(name: str) -> Path:
@@ -12,4 +13,4 @@ def starter_folder(name: str) -> Path:
 
 def starter_features() -> dict[str, str]:
     """The fields of starter-dag's `FeatureSpec`, with which photos are encoded unless another backbone is named."""
-    return json.loads((starter_folder("starter-dag") / "config.json").read_text(encoding="utf-8"))["features"]
+    return json.loads((starter_folder(STARTER) / "config.json").read_text(encoding="utf-8"))["features"]

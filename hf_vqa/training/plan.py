@@ -19,11 +19,11 @@ from hf_vqa.models.kmnet import KmNetModel
 from hf_vqa.models.loading import load_model
 from hf_vqa.models.migration import in_first_order
 from hf_vqa.models.own import own_model, source_files
+from hf_vqa.starters import STARTER
 from hf_vqa.training.recipe import LATER_OPTIONS, NOTHING, Recipe, make_recipe
 from hf_vqa.vision.spec import DEFAULT_BACKBONE, FUSION_BACKBONE, FeatureSpec
 from hf_vqa.vision.store import MANIFEST, FeatureStore
 
-STARTER = "starter-dag"
 _FIXED_SETTINGS = (
     "grounding",
     "objective",
