@@ -1,13 +1,16 @@
 """Prints the paper's Tables IV and V and Fig. 11 for a benchmark that `hf-vqa generate` made, as Markdown."""
 
 import argparse
+import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
 from hf_vqa.data.prepared import PreparedDataset
-from hf_vqa.inference.evaluation import evaluate
+from hf_vqa.inference.answering import answer_rows
+from hf_vqa.inference.evaluation import evaluate, photos_for
+from hf_vqa.inference.features import located_rows
 from hf_vqa.knowledge.executor import Scene, execute
 from hf_vqa.knowledge.knowledge_base import KnowledgeBase
 from hf_vqa.knowledge.layouts import Query, parse_layout
@@ -50,6 +53,16 @@ def parsed(model: KmNetModel, processor: Any, rows: list[dict]) -> Iterator[Quer
         yield from model.parse(processor, batch)
 
 
+def on_wrong_photos(model: KmNetModel, processor: Any, rows: list[dict]) -> Iterator[dict]:
+    """Each photo's questions are asked of the next photo in a shuffled order."""
+    images = sorted({row["image"] for row in rows})
+    random.Random(0).shuffle(images)
+    others = dict(zip(images, images[1:] + images[:1], strict=True))
+    swapped = [row | {"image": others[row["image"]]} for row in rows]
+    for _, answers in answer_rows(model, processor, swapped, photos_for(model, rows), force_answer=True):
+        yield answers[0]
+
+
 def print_table(results: dict[str, dict], columns: list[tuple[str, str]], figure: Any) -> None:
     """A column is a breakdown and one of its labels. The whole split comes last."""
     print("| Method |", " | ".join(label for _, label in columns), "| all |")
@@ -67,12 +80,13 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     options = parser.parse_args()
     dataset, split = PreparedDataset.open(options.data), options.split
-    rows = list(dataset.rows(split))
+    rows = list(located_rows(dataset, split))
     results = {"question-type mode": scored(rows, type_modes(dataset, rows))}
     for model, processor in map(load_model, options.models):
         results[model.config.model_type] = evaluate(model, processor, dataset, split)
         if isinstance(model, KmNetModel):
             results["kmnet with layout"] = evaluate(model, processor, dataset, split, given_layout=True)
+            results["kmnet, wrong photos"] = scored(rows, on_wrong_photos(model, processor, rows))
             results["QUERY"] = scored(rows, executed(dataset, rows, parsed(model, processor, rows)))
     results["FULL"] = scored(rows, executed(dataset, rows, (parse_layout(row["layout"]) for row in rows)))
 

@@ -21,6 +21,7 @@ from hf_vqa.models.kmnet.retrieval import Library
 from hf_vqa.models.vocabulary import UNKNOWN_ID, word_tokenizer, words_of
 from hf_vqa.training.kmnet_answers import survey_answers
 from hf_vqa.training.kmnet_layouts import anchor_things, survey_layouts
+from hf_vqa.vision.spec import PIXELS
 from hf_vqa.vision.text_anchors import has_text_tower
 
 MEASURED = (*LISTS, *TAUGHT_LISTS, "sentence_encoder", "reader", "dag")
@@ -29,7 +30,7 @@ MEASURED = (*LISTS, *TAUGHT_LISTS, "sentence_encoder", "reader", "dag")
 def new_kmnet(kind: Any, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[KmNetModel, KmNetProcessor]:
     has_layouts = any(map(gold_program, corpus.rows()))
     config = kind.config_class.from_settings(
-        settings,
+        {"feature_dropout": 0, **settings} if corpus.spec.backbone == PIXELS else settings,  # it has none to spare
         features=asdict(corpus.spec),
         feature_size=corpus.region_sample.shape[1],
         is_anchored=has_layouts and has_text_tower(corpus.spec),

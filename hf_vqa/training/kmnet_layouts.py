@@ -8,7 +8,7 @@ from hf_vqa.knowledge.entries import entity_key, relation_key, relation_words
 from hf_vqa.knowledge.facts import read_facts
 from hf_vqa.models.base import Corpus
 from hf_vqa.models.kmnet import KmNetConfig, KmNetModel
-from hf_vqa.models.kmnet.processing import gold_program
+from hf_vqa.models.kmnet.processing import SceneLabels, gold_program
 from hf_vqa.models.kmnet.wording import find_mention
 from hf_vqa.text.stems import split
 from hf_vqa.vision.text_anchors import text_anchors
@@ -22,7 +22,7 @@ COMMON_RELATION_SHARE = 0.01  # a rarer relation is copied from the question, if
 class Survey(NamedTuple):
     words: list[str]
     settings: dict  # of the config; each list starts with what it already holds
-    scenes: dict[str, list[str]]  # image id -> the keys of its things
+    scenes: dict[str, SceneLabels]  # by image id
 
 
 def survey_layouts(corpus: Corpus, config: KmNetConfig) -> Survey:
@@ -30,7 +30,9 @@ def survey_layouts(corpus: Corpus, config: KmNetConfig) -> Survey:
     scenes = {}
     for graph in corpus.scene_graphs():
         scene_things.update(thing.name for thing in graph.objects)
-        scenes[graph.image_id] = sorted({entity_key(thing.name) for thing in graph.objects})
+        keys = [entity_key(thing.name) for thing in graph.objects]
+        triplets = {(keys[a], relation_key(r), keys[b]) for a, r, b in graph.relations if keys[a] != keys[b]}
+        scenes[graph.image_id] = SceneLabels(sorted({*keys}), sorted(triplets))
     for row in corpus.rows():
         if not (program := gold_program(row)):
             continue

@@ -125,6 +125,16 @@ def test_a_given_layout_replaces_the_questions(world):
     assert [answer["answer"] for answer in answers] == ["garage", "HasProperty", None, None]
 
 
+def test_a_route_through_the_photo_does_not_come_back_to_its_start(world):
+    model = world.vqa.model
+    photos = GivenPhotos([{"image": world.photo("circle")}], model.config.feature_spec, model.device)
+    rows = [{"question": ROLLING, "layout": "(Q_rb_I above (Q_ar_I circle above))"}]
+    (answers,) = model.answer(
+        world.vqa.processor, photos.regions(np.array([0]), model.device), np.zeros(1, int), rows, 9
+    )
+    assert {answer["answer"] for answer in answers} == {"square", "triangle", "cross"}
+
+
 def test_forward_answers_as_the_pipeline_does(world):
     photo = world.photo("circle")
     output = world.vqa.model(**world.vqa.processor(photo, ROLLING))

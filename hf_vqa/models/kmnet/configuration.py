@@ -40,6 +40,7 @@ class KmNetConfig(VqaConfig):
         hidden_size: Width of the question's encoding and of the visual module.
         encoder_layers: Layers of the bidirectional LSTM.
         dropout: Drop rate in the hidden layers.
+        feature_dropout: Drop rate on the regions' features, without which the visual module memorises its photos.
         word_noise: Chance that a training word is read as unknown, and that a stray word is put before it.
         things_from: A facts file whose subjects join `other_things`.
         answers_in_scene_words: Whether a thing in the photo takes the training scenes' name in place of the fact's.
@@ -65,7 +66,8 @@ class KmNetConfig(VqaConfig):
     word_size: int = 64
     hidden_size: int = 192
     encoder_layers: int = 2
-    dropout: float | int = 0.15
+    dropout: float | int = 0.25
+    feature_dropout: float | int = 0.75
     word_noise: float | int = 0.1
     things_from: str | None = None
     answers_in_scene_words: bool = True
@@ -79,7 +81,7 @@ class KmNetConfig(VqaConfig):
     def validate_sizes(self) -> None:
         if min(self.word_size, self.hidden_size, self.encoder_layers) < 1 or self.hidden_size % 2:
             raise ValueError("word_size, hidden_size and encoder_layers must be positive, and hidden_size even")
-        if not (0 <= self.dropout < 1 and 0 <= self.word_noise < 1):
-            raise ValueError("dropout and word_noise must be at least 0 and below 1")
+        if not all(0 <= rate < 1 for rate in (self.dropout, self.feature_dropout, self.word_noise)):
+            raise ValueError("dropout, feature_dropout and word_noise must be at least 0 and below 1")
         if self.dag not in (None, "starter-dag"):
             raise ValueError("dag must be starter-dag, or none")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -9,18 +10,21 @@ from torch.nn import functional
 from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.models.kmnet.configuration import KmNetConfig
 from hf_vqa.models.kmnet.encoder import WordEncoder
+from hf_vqa.models.kmnet.knowledge import CLOSED_ANSWERS
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.ranker import CLUES, LOWEST
 from hf_vqa.models.kmnet.reader import FactUse
+from hf_vqa.models.kmnet.routes import NEEDS_FACTS, Candidates
 from hf_vqa.models.kmnet.steps import Route
 from hf_vqa.models.kmnet.visual import fuse
-from hf_vqa.models.layers.photos import IMPOSSIBLE, Centring
+from hf_vqa.models.layers.photos import IMPOSSIBLE, SharedDropout, Standardising
 from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.models.layers.zero import ZeroEmbedding
 from hf_vqa.text.normalisation import lenient_answer
 from hf_vqa.vision.regions import Regions
 
-LAYOUTS = 1 + 4 * 2 * len(FactUse)  # 0 is padding
+RECALLED = 1 + 4 * 2 * len(FactUse)  # the last of the layouts' numbers; 0 is padding
+UNTAUGHT = LOWEST / 2  # the first log-odds of a plain answer or a recalled fact
 ROUTE_NUMBERS = 4
 GLIMPSES = 2
 MISSING_FACT_WEIGHT = 0.25
@@ -32,13 +36,31 @@ def route_numbers(route: Route, lexicon: Lexicon) -> list[int]:
     start = 3 if len(route.steps) > 1 else 2 if first.clues.get("deictic") else int(bool(first.sought))
     things = (lexicon.taught_things.ids.get(entity_key(name), 0) for step in route.steps for name in step.sought)
     relation = lexicon.taught_relations.ids.get(relation_key(last.fact.relation), 0)
-    return [1 + (start * 2 + last.is_denial) * len(FactUse) + last.use, relation, next(things, 0), last.is_denial]
+    layout = RECALLED if last.is_recalled else 1 + (start * 2 + last.is_denial) * len(FactUse) + last.use
+    return [layout, relation, next(things, 0), last.is_denial]
 
 
-def reaching(routes: Sequence[Route], answer: str) -> list[bool]:
-    """A route that the question's words do not bear out gets no credit, or chance would choose the cited facts."""
+def reaching(found: Candidates, answer: str) -> list[bool]:
+    """A route that the question's words do not bear out gets no credit, or chance would choose the cited facts.
+
+    Some fact says "yes" or "no" to almost anything, so those count only for a question that calls for a fact.
+    """
     wanted = lenient_answer(answer)
-    return [lenient_answer(it.steps[-1].answer) == wanted and all(step.is_read for step in it.steps) for it in routes]
+    return [
+        lenient_answer(route.steps[-1].answer) == wanted
+        and all(step.is_read for step in route.steps)
+        and (route.steps[-1].use not in CLOSED_ANSWERS or found.needs_facts >= NEEDS_FACTS)
+        for route in found.routes
+    ]
+
+
+def route_columns(found: Sequence[Candidates], lexicon: Lexicon) -> dict[str, list[np.ndarray]]:
+    """Each question's routes, flattened, and one of padding so that there is never none."""
+    numbers = [[route_numbers(route, lexicon) for route in it.routes] + [[0] * ROUTE_NUMBERS] for it in found]
+    return {
+        "route_numbers": [np.ravel(of_question) for of_question in numbers],
+        "route_clues": [np.pad(it.clues, ((0, 1), (0, 0))).ravel() for it in found],
+    }
 
 
 class AnswerLearner(nn.Module):
@@ -54,12 +76,13 @@ class AnswerLearner(nn.Module):
         super().__init__()
         width = config.taught_size
         self.encoder = WordEncoder(config, width, layers=1)
-        self.centring = Centring(config.feature_size)
+        self.centring = Standardising(config.feature_size)
+        self.feature_dropout = SharedDropout(config.feature_dropout / 2)  # no text anchors share this work
         self.regions, self.boxes = nn.Linear(config.feature_size, width), nn.Linear(4, width)
         self.attention, self.question = nn.Linear(width, GLIMPSES * width), nn.Linear(width, width)
         self.glimpses = nn.Parameter(torch.ones(GLIMPSES, width))  # the entries of eq. 1
         self.fusion = nn.Sequential(nn.Linear((2 * GLIMPSES + 1) * width, width), nn.LayerNorm(width))
-        self.layouts, self.weights = ZeroEmbedding(LAYOUTS, width), ZeroEmbedding(LAYOUTS, 1 + len(CLUES))
+        self.layouts, self.weights = ZeroEmbedding(RECALLED + 1, width), ZeroEmbedding(RECALLED + 1, 1 + len(CLUES))
         self.relations = ZeroEmbedding(len(lexicon.taught_relations), width)
         self.things, self.presence = (ZeroEmbedding(len(lexicon.taught_things), width) for _ in range(2))
         self.answers = ZeroEmbedding(len(lexicon.plain_answers), width)
@@ -72,8 +95,8 @@ class AnswerLearner(nn.Module):
 
         Returns (questions, routes + plain answers) log-odds against "no answer".
         """
-        features, hidden = self.centring(regions.region_features), ~regions.region_mask[..., None]
-        keys = self.regions(features * INPUT_LENGTH) + self.boxes(regions.region_boxes.to(features) * 4 - 2)
+        features, hidden = self.centring(regions.region_features, INPUT_LENGTH), ~regions.region_mask[..., None]
+        keys = self.regions(self.feature_dropout(features)) + self.boxes(regions.region_boxes.to(features) * 4 - 2)
         keys = self.dropout(functional.gelu(keys))  # (photos, regions, hidden)
         words = self.encoder(input_ids).masked_fill((input_ids == 0)[..., None], IMPOSSIBLE).amax(1)
         words = functional.layer_norm(words, words.shape[1:])
@@ -89,8 +112,9 @@ class AnswerLearner(nn.Module):
         worded = (words @ self.layouts.weight.T).gather(1, layouts)
         worded = worded + (words @ self.relations.weight.T).gather(1, relations) * (relations > 0)
         weighed = (self.weights(layouts) * torch.cat([scores[..., None], clues], -1).to(words)).sum(-1)
-        routes = (scores + seen + worded + weighed).masked_fill(layouts == 0, IMPOSSIBLE)
-        return torch.cat([routes, state @ self.answers.weight[1:].T + LOWEST / 2], 1).float()
+        ranked = (scores + weighed).masked_fill(layouts == RECALLED, UNTAUGHT)  # those have no clues
+        routes = (ranked + seen + worded).masked_fill(layouts == 0, IMPOSSIBLE)
+        return torch.cat([routes, state @ self.answers.weight[1:].T + UNTAUGHT], 1).float()
 
 
 def final_answer_loss(scores: Tensor, reaches: Tensor, plain_answers: Tensor) -> Tensor:

@@ -9,41 +9,37 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 from transformers.utils import ModelOutput, cached_file, can_return_tuple
 
 from hf_vqa.knowledge.facts import Fact
-from hf_vqa.knowledge.layouts import KINDS, Query, parse_layout
-from hf_vqa.knowledge.sentences import MOST_TOKENS, TextModel
+from hf_vqa.knowledge.layouts import Query, parse_layout
+from hf_vqa.knowledge.sentences import TextModel
 from hf_vqa.models.base import Answer, VqaModel
 from hf_vqa.models.kmnet.answers import ranked_answers
 from hf_vqa.models.kmnet.configuration import KmNetConfig
-from hf_vqa.models.kmnet.dag_sight import DagSight, as_patches, shared_dag
-from hf_vqa.models.kmnet.estimator import IGNORED, Estimate, QueryEstimator
+from hf_vqa.models.kmnet.dag_sight import as_patches
+from hf_vqa.models.kmnet.estimator import QueryEstimator
 from hf_vqa.models.kmnet.grammar import entry_keys
-from hf_vqa.models.kmnet.learner import ROUTE_NUMBERS, AnswerLearner, final_answer_loss, reaching, route_numbers
+from hf_vqa.models.kmnet.learner import ROUTE_NUMBERS, AnswerLearner, final_answer_loss, reaching, route_columns
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FILES, FactMemory, Facts
 from hf_vqa.models.kmnet.parsing import best_layout
-from hf_vqa.models.kmnet.plans import LayoutParse, estimated_parses, given_parse, open_parse
 from hf_vqa.models.kmnet.processing import KmNetProcessor
 from hf_vqa.models.kmnet.ranker import CLUES, RouteRanker
-from hf_vqa.models.kmnet.reader import FactReader, pieces_of
-from hf_vqa.models.kmnet.region_sight import RegionSight
+from hf_vqa.models.kmnet.reader import FactReader
 from hf_vqa.models.kmnet.retrieval import Library
-from hf_vqa.models.kmnet.routes import Candidates, Router
-from hf_vqa.models.kmnet.seeing import Sight
-from hf_vqa.models.kmnet.visual import EntryAttention, View, VisualModule, VisualQueries
+from hf_vqa.models.kmnet.routes import Candidates
+from hf_vqa.models.kmnet.searching import SEARCHED_AT_ONCE, estimate_of, parses_of, search
+from hf_vqa.models.kmnet.step_losses import referent_loss, visual_loss
+from hf_vqa.models.kmnet.visual import EntryAttention, VisualModule
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
 from hf_vqa.models.processing import Columns, Row, flatten, pad_ragged
-from hf_vqa.models.vocabulary import UNKNOWN_ID
 from hf_vqa.recent import Recent
 from hf_vqa.text.normalisation import lenient_answer
-from hf_vqa.text.stems import TOKEN, split
+from hf_vqa.text.stems import split
 from hf_vqa.vision.regions import Regions
 
 _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")
-SEARCHED_AT_ONCE = 64  # questions, each of which holds a score for every fact
 REMEMBERED = 2048  # questions whose routes are kept, so that validating after each epoch does not search again
 
 
@@ -127,59 +123,26 @@ class KmNetModel(VqaModel):
                 {"question": "".join(map(chr, row[row >= 0])), "patches": photos and photos[at]}
                 for row, at in zip(on_host(characters), photo_index, strict=True)
             ]
-            estimate = self._estimate(ids, rows)
-            return KmNetOutput(
-                None, estimate and estimate.shapes, self._answer(ids, regions, photo_index, rows, top_k)
-            )
+            estimate = estimate_of(self, ids, [row["question"] for row in rows])
+            answers = self._answer(ids, regions, photo_index, rows, top_k)
+            return KmNetOutput(None, estimate and estimate.shapes, answers)
         if labels is None or referents is None or visual_steps is None or shown_things is None:
             raise TypeError("pass all that the processor gives, or all of the model's training_columns")
         estimate, view = self.estimator(ids), self.entry_attention(regions)
         loss = estimate.loss(on_device(labels, self.device))
         loss = loss + self.entry_attention.loss(view, photo_index, on_host(shown_things))
-        loss = loss + self._referent_loss(estimate, on_host(referents)[:, 0])
-        loss = loss + self._visual_loss(view, estimate, photo_index, on_host(visual_steps))
+        loss = loss + referent_loss(self.entry_attention, estimate.summary, on_host(referents)[:, 0])
+        loss = loss + visual_loss(self.visual, view, estimate.summary, photo_index, on_host(visual_steps))
         return KmNetOutput(loss, estimate.shapes)
-
-    def _referent_loss(self, estimate: Estimate, referents: np.ndarray) -> Tensor:
-        questions = np.flatnonzero(referents != IGNORED)
-        scores = self.entry_attention.referents(estimate.summary[on_device(questions, self.device)])
-        return functional.nll_loss(scores, on_device(referents[questions], self.device), reduction="sum") / len(
-            referents
-        )
-
-    def _visual_loss(self, view: View, estimate: Estimate, photo_index: np.ndarray, steps: np.ndarray) -> Tensor:
-        """Every query is given its true entries, so all depths make one batch."""
-        if steps.max() < 0:
-            return view.keys.new_zeros(())
-        steps = steps.reshape(len(steps), -1, 5)
-        question, depth = np.nonzero(steps[..., 0] >= 0)
-        kind, is_last, subject, relation, object_ = steps[question, depth].T
-        ends = on_device(np.stack([subject, object_], 1), self.device)
-        maps = view.maps[on_device(photo_index[question, None], self.device), :, ends]
-        queries = VisualQueries(question, kind, is_last, relation)
-        things, relations = self.visual(view, estimate.summary, photo_index, queries, view.things[ends], maps)
-        asks_relation = kind == KINDS.index("ab")
-        wanted_things = np.where(asks_relation, IGNORED, np.where(kind == KINDS.index("rb"), subject, object_))
-        wanted = (things, wanted_things), (relations, np.where(asks_relation, relation, IGNORED))
-        first, second = (functional.nll_loss(x, on_device(y, self.device), reduction="sum") for x, y in wanted)
-        return (first + second) / len(steps)
 
     def _taught_scores(
         self, regions: Regions, photo_index: np.ndarray, ids: Tensor, numbers: Any, clues: Any
     ) -> Tensor:
-        """From padded rows of `_route_columns`."""
+        """From padded rows of `route_columns`."""
         assert self.learner is not None
         numbers, clues = (on_device(rows, self.device) for rows in (numbers, clues))
         numbers, clues = numbers.unflatten(1, (-1, ROUTE_NUMBERS)), clues.unflatten(1, (-1, len(CLUES)))
         return self.learner(regions, on_device(photo_index, self.device), ids, numbers, clues, self.ranker(clues))
-
-    def _route_columns(self, found: Sequence[Candidates]) -> dict[str, list[np.ndarray]]:
-        """Each question's routes, flattened, and one of padding so that there is never none."""
-        numbers = [[route_numbers(route, self.lexicon) for route in it.routes] + [[0] * ROUTE_NUMBERS] for it in found]
-        return {
-            "route_numbers": [np.ravel(of_question) for of_question in numbers],
-            "route_clues": [np.pad(it.clues, ((0, 1), (0, 0))).ravel() for it in found],
-        }
 
     @torch.no_grad()
     def training_columns(self, processor: Any, rows: Sequence[Row]) -> Columns:
@@ -191,8 +154,8 @@ class KmNetModel(VqaModel):
             regions = Regions.stack([row["regions"] for row in batch]).to(self.device)
             ids = on_device(processor.input_ids([row["question"] for row in batch]), self.device)
             found = self.candidates(ids, regions, np.arange(len(batch)), [{**row, "layout": None} for row in batch])
-            reaches = [[*reaching(it.routes, row["answer"]), 0] for it, row in zip(found, batch, strict=True)]
-            for name, values in (self._route_columns(found) | {"route_reaches": reaches}).items():
+            reaches = [[*reaching(it, row["answer"]), 0] for it, row in zip(found, batch, strict=True)]
+            for name, values in (route_columns(found, self.lexicon) | {"route_reaches": reaches}).items():
                 columns[name] += values
         return columns | {
             "input_ids": [processor.word_ids(split(row["question"])) for row in rows],
@@ -216,7 +179,7 @@ class KmNetModel(VqaModel):
             clues = on_device(np.concatenate([it.clues for it in found]), self.device)
             scores = np.split(on_host(self.ranker(clues).float()), np.cumsum(counts)[:-1])
         else:
-            columns = zip(self._route_columns(found).values(), (0, 0.0), strict=True)
+            columns = zip(route_columns(found, self.lexicon).values(), (0, 0.0), strict=True)
             padded = [pad_ragged(*flatten(values, filler), filler) for values, filler in columns]
             taught = on_host(self._taught_scores(regions, photo_index, ids, *padded))
             scores = [np.delete(row, slice(count, max(counts) + 1)) for row, count in zip(taught, counts, strict=True)]
@@ -233,57 +196,17 @@ class KmNetModel(VqaModel):
         found = {at: known for at, key in enumerate(keys) if key and (known := self._found.get(key))}
         new = [at for at in range(len(rows)) if at not in found]
         for places in (new[start : start + SEARCHED_AT_ONCE] for start in range(0, len(new), SEARCHED_AT_ONCE)):
-            found |= zip(
-                places, self._search(ids[places], regions, index[places], [rows[at] for at in places]), strict=True
-            )
+            searched = search(self, ids[places], regions, index[places], [rows[at] for at in places])
+            found |= zip(places, searched, strict=True)
         for at in filter(keys.__getitem__, new):
             self._found[keys[at]] = found[at]
         return [found[at] for at in range(len(rows))]
 
-    def _search(self, ids: Tensor, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row]) -> list[Candidates]:
-        estimate = self._estimate(ids, rows)
-        sight: Sight | None = None
-        if self.config.dag:
-            sight = DagSight(*shared_dag(self.config.dag, self.device), regions, photo_index, rows)
-        elif estimate:
-            photos, own_index = np.unique(photo_index, return_inverse=True)
-            own = Regions(*(tensor[photos] for tensor in regions))
-            parts = self.entry_attention, self.visual, own, own_index, estimate.summary
-            sight = RegionSight(*parts, self.lexicon, self.config)
-        parses = [
-            given_parse(row["question"], parse_layout(row["layout"]), self.lexicon) if row.get("layout") else parse
-            for row, parse in zip(rows, self._parses(estimate, rows), strict=True)
-        ]
-        if self.reader is None:
-            for at, (parse, of_words) in enumerate(zip(parses, ids.tolist(), strict=True)):
-                words = zip(split(parse.question), of_words, strict=False)
-                parses[at] = parse._replace(
-                    strange=[word for word, it in words if it == UNKNOWN_ID and not parse.is_given]
-                )
-        return Router(self.library, self.reader, sight, self.lexicon).run(parses)
-
-    def _estimate(self, ids: Tensor, rows: Sequence[Row]) -> Estimate | None:
-        if self.reader is None:
-            return self.estimator(ids) if self.estimator else None
-        tokens = self.reader.question_tokens([row["question"] for row in rows])
-        return self.estimator(tokens[..., 0], self.reader.states(tokens))
-
-    def _parses(self, estimate: Estimate | None, rows: Sequence[Row]) -> list[LayoutParse]:
-        questions = [row["question"] for row in rows]
-        if estimate is None:
-            return [*map(open_parse, questions)]
-        if self.reader is None:
-            offsets = [[token.span() for token in TOKEN.finditer(question)] for question in questions]
-        else:
-            offsets = [[(0, 0), *pieces_of(self.reader.source, it, MOST_TOKENS).offsets] for it in questions]
-        return estimated_parses(questions, offsets, estimate)
-
     @torch.no_grad()
     def parse(self, processor: KmNetProcessor, questions: Sequence[str]) -> list[Query]:
         """The query estimator's layouts, from the words alone."""
-        rows = [{"question": question} for question in questions]
-        estimate = self._estimate(on_device(processor.input_ids(questions), self.device), rows)
-        return [best_layout(parse, self.lexicon, self.library) for parse in self._parses(estimate, rows)]
+        estimate = estimate_of(self, on_device(processor.input_ids(questions), self.device), questions)
+        return [best_layout(parse, self.lexicon, self.library) for parse in parses_of(self, estimate, questions)]
 
     def diagnose(
         self, processor: Any, regions: Regions, photo_index: np.ndarray, rows: Sequence[Row]

@@ -1,6 +1,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, ClassVar
+from random import Random
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,16 @@ from hf_vqa.text.stems import split
 from hf_vqa.vision.spec import FeatureSpec
 
 GoldProgram = list[tuple[Node, dict[str, str]]]  # each query with its triplet's parts, innermost first
+STEP_NUMBERS = 6
+DRILLED_KINDS = ("ab", "ab", "ar", "rb")  # relations have the fewest questions of their own
+DRILLS = 2  # for each question: queries on its photo's scene graph that no question asks
+
+
+class SceneLabels(NamedTuple):
+    """A training photo's scene graph, in keys."""
+
+    things: Sequence[str] = ()
+    triplets: Sequence[tuple[str, str, str]] = ()
 
 
 def gold_program(row: Row) -> GoldProgram:
@@ -59,8 +70,8 @@ class KmNetProcessor(VqaProcessor):
         super().__init__(tokenizer)
         self.features = features
 
-    def use_labels(self, lexicon: Lexicon, scenes: Mapping[str, list[str]]) -> None:
-        """Lets `encode_for_training` number entries as a model does. `scenes` has the keys of each photo's things."""
+    def use_labels(self, lexicon: Lexicon, scenes: Mapping[str, SceneLabels]) -> None:
+        """Lets `encode_for_training` number entries as a model does. `scenes` are found by image id."""
         self._lexicon, self._scenes = lexicon, scenes
 
     def to_dict(self) -> dict[str, Any]:
@@ -83,18 +94,19 @@ class KmNetProcessor(VqaProcessor):
     def encode_for_training(self, rows: Sequence[Row]) -> Columns:
         words, programs = [split(row["question"]) for row in rows], [*map(gold_program, rows)]
         ids = self._lexicon.things.ids
-        seen = [row.get("has_photo", True) for row in rows]
+        scenes = [
+            self._scenes.get(row.get("image_id", ""), SceneLabels()) if row.get("has_photo", True) else None
+            for row in rows
+        ]
         return {
             "input_ids": [*map(self.word_ids, words)],
             "labels": [*map(self._labels, words, programs)],
             "referents": [*map(self._referent, words, programs)],
             "visual_steps": [
-                self._visual_steps(program) if has else [] for program, has in zip(programs, seen, strict=True)
+                self._visual_steps(program) + self._drills(scene, row["question"]) if scene else []
+                for program, scene, row in zip(programs, scenes, rows, strict=True)
             ],
-            "shown_things": [
-                [ids[key] for key in self._scenes.get(row.get("image_id", ""), ())] if has else []
-                for row, has in zip(rows, seen, strict=True)
-            ],
+            "shown_things": [[ids[key] for key in scene.things] if scene else [] for scene in scenes],
         }
 
     @cached_property
@@ -130,10 +142,17 @@ class KmNetProcessor(VqaProcessor):
         return self._lexicon.relations[source].ids.get(relation_key(parts["r"]), 0)
 
     def _visual_steps(self, program: GoldProgram) -> list[int]:
-        """Five numbers for each query on the photo: its kind, whether it is the last, and its triplet."""
+        """For each query on the photo: its kind, whether it is the last and is the question's own, and its triplet."""
         ids, numbers = self._lexicon.things.ids, []
         for step, (node, parts) in enumerate(program, 1):
             if node.source == "I":
                 triplet = ids[entity_key(parts["a"])], self._relation(parts, "I"), ids[entity_key(parts["b"])]
-                numbers += [KINDS.index(node.kind), step == len(program), *triplet]
+                numbers += [KINDS.index(node.kind), step == len(program), True, *triplet]
         return numbers
+
+    def _drills(self, scene: SceneLabels, seed: str) -> list[int]:
+        """Further steps, from the triplets whose relation the model has."""
+        things, relations, rng = self._lexicon.things.ids, self._lexicon.relations["I"].ids, Random(seed)
+        triplets = [(things[a], relations[r], things[b]) for a, r, b in scene.triplets if r in relations]
+        drawn = rng.choices(triplets, k=DRILLS) if triplets else []
+        return [it for triplet in drawn for it in (KINDS.index(rng.choice(DRILLED_KINDS)), True, False, *triplet)]

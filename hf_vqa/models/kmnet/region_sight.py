@@ -81,7 +81,7 @@ class RegionSight:
         entries = (tensor.unflatten(0, (-1, 2)) for tensor in self._entries(arrays.question.repeat(2), keys))
         of_things, of_relations = self.visual(self.view, self.summary, self.photo_index, arrays, *entries)
         guesses = _guesses(of_things, things.names), _guesses(of_relations, relations.names)
-        return [guesses[query.kind == "ab"][at] for at, query in enumerate(queries)]
+        return [_onward(query, guesses[query.kind == "ab"][at]) for at, query in enumerate(queries)]
 
     def meant(self, questions: Sequence[int]) -> list[Guesses]:
         """By what such questions meant in training, and by what the photo shows."""
@@ -117,6 +117,13 @@ class RegionSight:
             return self.attention.anchors.new_zeros(len(keys), self.config.feature_size)
         anchors = text_anchors(self.config.feature_spec)(keys, self.attention.anchors.device)
         return self.attention.text_centring(anchors)
+
+
+def _onward(query: VisualQuery, guesses: Guesses) -> Guesses:
+    """Less those that go round in a circle: the cup is no answer to "What is on the thing that the cup is on?"."""
+    if query.kind == "ab":
+        return [] if query.passed and entity_key(query.triplet[0]) == entity_key(query.triplet[2]) else guesses
+    return [guess for guess in guesses if entity_key(guess[1]) not in map(entity_key, query.passed)]
 
 
 def _guesses(scores: Tensor, names: Sequence[str]) -> list[Guesses]:

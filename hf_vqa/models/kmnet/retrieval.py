@@ -17,6 +17,7 @@ from hf_vqa.models.kmnet.wording import name_stems
 
 BY_MEANING, BY_WORDS = 12, 8  # facts from each layer, for a question
 OF_ENTITY, OF_KNOWN_THINGS, OF_RELATION = 6, 16, 32
+MOST_RECALLED = 256
 
 
 class Retrieved(NamedTuple):
@@ -59,6 +60,7 @@ class Library:
     def __init__(self, memory: FactMemory, lexicon: Lexicon, encoder: TextModel | None, device: torch.device) -> None:
         self.encoder, self.device, self.shelves = encoder, device, list[_Shelf]()
         self.taught_samples: list[Retrieved] = []  # two facts for each taught relation
+        recalled: list[Fact] = []
         stated, things = np.zeros(0, np.int64), [*lexicon.things.ids, *lexicon.taught_things.ids]
         for layer in memory.layers:
             index = layer.index(encoder, device)
@@ -73,6 +75,11 @@ class Library:
             stated = pairs
             for places in (index.with_end(1, key) for key in lexicon.taught_relations.ids):
                 self.taught_samples += shelf.take(places[is_taught[places]][:2])
+            # An object that is itself a taught thing may be seen, so that fact explains nothing.
+            is_recalled = is_taught & ~shelf.is_replaced & ~index.among(2, lexicon.taught_things.ids)
+            recalled += [index.facts[at] for at in np.flatnonzero(is_recalled)]
+        recalled.sort(key=lambda fact: lexicon.taught_things.ids[entity_key(fact.subject)])  # the commonest first
+        self.recalled = recalled[:MOST_RECALLED]  # facts that a question may mean, whatever the reader makes of it
 
     def search(self, question: str) -> "FactSearch":
         vector = embed(self.encoder, [question], self.device)[0] if self.encoder and self.shelves else None
@@ -82,6 +89,12 @@ class Library:
         """Each layer's first facts with this subject (0) or object (2)."""
         key = entity_key(name)
         return [it for shelf in self.shelves for it in shelf.take(shelf.index.with_end(end, key)[:most])]
+
+    def has(self, name: str, end: int, relation: str = "") -> bool:
+        """Whether a fact has this subject (0) or object (2), and this relation if one is given."""
+        key, wanted = entity_key(name), number_of(relation_key(relation))
+        of_shelves = (shelf.index.keys[shelf.index.with_end(end, key), 1] for shelf in self.shelves)
+        return any(wanted in relations if relation else len(relations) for relations in of_shelves)
 
     def names_like(self, name: str, end: int) -> list[str]:
         """The entities at that end whose words hold the name's or are among them: "tennis racket" for "racket"."""

@@ -11,9 +11,10 @@ import numpy as np
 from hf_vqa.knowledge.entries import entity_key
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.layouts import ASKED_PART
+from hf_vqa.models.kmnet.grammar import Node
 from hf_vqa.models.kmnet.knowledge import KnowledgeModule
 from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.kmnet.plans import UNLIKELY, LayoutParse, Mention
+from hf_vqa.models.kmnet.plans import UNLIKELY, LayoutParse, Mention, Plan
 from hf_vqa.models.kmnet.ranker import CLUES, clue_vector
 from hf_vqa.models.kmnet.reader import FactReader, FactUse
 from hf_vqa.models.kmnet.retrieval import Library
@@ -23,6 +24,7 @@ from hf_vqa.models.kmnet.wording import name_stems, relation_stems
 
 BESIDE_TAUGHT = 4  # further things that DAG looks for, where a table has shown which ones matter
 BEAM = 6  # routes of one question that go on to a second query
+NEEDS_FACTS = 0.5  # the estimator's probability from which a question is taken to call for a fact
 
 
 class Candidates(NamedTuple):
@@ -51,6 +53,10 @@ class Router:
         self.library, self.reader, self.sight, self.lexicon = library, reader, sight, lexicon
         self._sightings: dict[tuple[int, str], Sighting] = {}
         self._missing: dict[int, str] = {}
+        self._recalled_steps = [
+            Step(Node("ar", "K"), fact, fact.object, {}, FactUse.OBJECT, (fact.subject,), is_recalled=True)
+            for fact in (library.recalled if reader else ())
+        ]
 
     def run(self, parses: Sequence[LayoutParse]) -> list[Candidates]:
         pointing = [at for at, parse in enumerate(parses) if _may_point(parse)]
@@ -77,9 +83,17 @@ class Router:
                 going_on = (route for route in fork if route.tasks_left)
                 routes += sorted(going_on, key=attrgetter("likelihood"), reverse=True)[:BEAM]
         return [
-            self._candidates(at, parse, routes)
+            self._candidates(at, parse, routes + self._recalled(at, parse, routes))
             for at, (parse, routes) in enumerate(zip(parses, finished, strict=True))
         ]
+
+    def _recalled(self, question: int, parse: LayoutParse, routes: list[Route]) -> list[Route]:
+        """The taught facts that the reader passed over. Without them, their objects would be learnt by heart."""
+        if parse.is_given or parse.needs_facts < NEEDS_FACTS:
+            return []
+        steps = (route.steps[0] for route in routes if len(route.steps) == 1)
+        read = {it.fact for it in steps if it.is_read and it.use is FactUse.OBJECT and it.clues["deictic"]}
+        return [Route(question, Plan(0.0, []), (step,)) for step in self._recalled_steps if step.fact not in read]
 
     def _candidates(self, question: int, parse: LayoutParse, routes: list[Route]) -> Candidates:
         strange = [*map(name_stems, parse.strange)]
@@ -206,7 +220,8 @@ class Router:
                 return None
             parts["r"], clues["relation"] = relation, task.relations[number]
         triplet = parts.get("a", ""), parts.get("r", ""), parts.get("b", "")
-        return VisualQuery(route.question, task.node.kind, triplet, route.tasks_left == 1), clues
+        passed = route.steps[-1].fact[::2] if route.steps else ()
+        return VisualQuery(route.question, task.node.kind, triplet, route.tasks_left == 1, passed), clues
 
     def _link(self, mention: Mention) -> tuple[float, str]:
         """A span that names a thing of the scenes comes before any other."""

@@ -20,6 +20,7 @@ class VisualQuery(NamedTuple):
     kind: Kind
     triplet: tuple[str, str, str]  # with "" for the part that is asked for
     is_last: bool
+    passed: tuple[str, ...] = ()  # the things of the step before
 
 
 Guesses = list[tuple[float, str]]  # log-probabilities and names, best first

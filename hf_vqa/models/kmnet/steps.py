@@ -21,6 +21,7 @@ class Step(NamedTuple):
     box: list[float] | None = None
     missing: str | None = None  # one of those things, which failed the presence check
     is_read: bool = True  # whether the question's words bear it out, whatever the photo shows
+    is_recalled: bool = False  # whether it is offered only because a table taught its subject and relation
 
     @property
     def likelihood(self) -> float:

@@ -10,7 +10,7 @@ from torch.nn import functional
 from hf_vqa.knowledge.layouts import KINDS
 from hf_vqa.models.kmnet.configuration import KmNetConfig
 from hf_vqa.models.kmnet.lexicon import Lexicon
-from hf_vqa.models.layers.photos import IMPOSSIBLE, Centring, PhotoGrid, PhotoLayout
+from hf_vqa.models.layers.photos import IMPOSSIBLE, Centring, PhotoGrid, PhotoLayout, SharedDropout
 from hf_vqa.models.layers.questions import INPUT_LENGTH
 from hf_vqa.models.layers.transfer import on_device
 from hf_vqa.vision.regions import Regions
@@ -62,12 +62,12 @@ class EntryAttention(nn.Module):
         self.referent = nn.Linear(width, config.feature_size)
         self.thing_scales = nn.Parameter(torch.zeros(self.scene_size, 2))
         self.zero_shot_scales = nn.Parameter(torch.tensor([1.0, 1.0, -6.0]))
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout, self.feature_dropout = nn.Dropout(config.dropout), SharedDropout(config.feature_dropout)
 
     def forward(self, regions: Regions) -> View:
         features, mask = self.region_centring(regions.region_features), regions.region_mask.to(self.own.device)
-        keys = self.regions(features * INPUT_LENGTH) + self.boxes(regions.region_boxes.to(features) * 4 - 2)
-        keys = self.dropout(functional.gelu(keys))
+        keys = self.regions(self.feature_dropout(features * INPUT_LENGTH))
+        keys = self.dropout(functional.gelu(keys + self.boxes(regions.region_boxes.to(features) * 4 - 2)))
         anchors = self.anchors[: self.scene_size]
         things = self.from_text(anchors * INPUT_LENGTH) + self.own * 4
         cosines = self.cosines(features, anchors)
@@ -152,9 +152,7 @@ class VisualModule(nn.Module):
         scores = layout.matmul(self.attention(entries), view.keys.transpose(1, 2)) * scale + maps * ~is_asked * 2
         attended = layout.matmul(scores.masked_fill(hidden, IMPOSSIBLE).softmax(-1).to(view.keys), view.keys)  # f
         asked = self.question(summary[on_device(queries.question, device)])[:, None]
-        fused = fuse(
-            self.entry(entries), 1 + asked, 1 + attended
-        )  # a product of three small vectors would learn slowly
+        fused = fuse(self.entry(entries), 1 + asked, 1 + attended)  # three small factors would learn slowly
         symbol = self.symbols(kind * 2 + on_device(queries.is_last, device))
         joined = torch.cat([fused.flatten(1), attended.flatten(1), symbol], 1)
         state = self.dropout(functional.gelu(self.fusion(self.dropout(joined))))
