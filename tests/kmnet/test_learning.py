@@ -11,6 +11,7 @@ from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.layouts import KINDS
 from hf_vqa.knowledge.sentences import CPU
 from hf_vqa.models.kmnet import KmNetConfig, KmNetProcessor
+from hf_vqa.models.kmnet.answers import ranked_answers
 from hf_vqa.models.kmnet.grammar import Node
 from hf_vqa.models.kmnet.learner import reaching
 from hf_vqa.models.kmnet.lexicon import Lexicon
@@ -60,6 +61,13 @@ def test_a_fact_gets_the_credit_for_a_yes_only_if_the_question_calls_for_one(nee
     step = Step(Node("ab", "K"), Fact(*FACTS[2]), "yes", {}, FactUse.YES)
     found = Candidates([Route(0, Plan(0.0, []), (step,))], np.zeros(1), needs_facts, None)
     assert reaching(found, "Yes") == [expected]
+
+
+def test_a_seen_thing_is_spelt_as_the_table_spells_it():
+    step = Step(Node("rb", "K"), Fact("eye", "function", "sight"), "eye", {}, FactUse.SUBJECT, ("eye",))
+    found = Candidates([Route(0, Plan(0.0, []), (step,))], np.zeros(1), 1.0, None)
+    (best,) = ranked_answers(found, np.array([3.0, -3.0]), Lexicon(KmNetConfig(plain_answers=["Eyes"])), 1)
+    assert (best["answer"], best["facts"]) == ("Eyes", [["eye", "function", "sight"]])
 
 
 def test_the_facts_settle_a_layout_that_the_words_leave_in_doubt():

@@ -9,6 +9,7 @@ from hf_vqa.models.base import Answer
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.routes import Candidates
 from hf_vqa.models.kmnet.steps import Route, Step
+from hf_vqa.text.normalisation import lenient_answer
 
 NO_FACT = "No known fact supports an answer about this photo."
 
@@ -67,8 +68,8 @@ def _evidence(route: Route, lexicon: Lexicon, in_scene_words: bool) -> Answer:
     for step in route.steps:
         parts, name = dict(zip("arb", step.fact, strict=True)), step.answer
         query = step.node.query(parts, query)
-        if in_scene_words and step.sought[:1] == (name,) and lexicon.is_scene_thing(entity_key(name)):
-            name = lexicon.things.names[lexicon.things.ids[entity_key(name)]]
+        if step.sought[:1] == (name,):
+            name = _as_taught(name, lexicon, in_scene_words)
         steps.append(
             {
                 "query": str(step.node.query(parts, None)),
@@ -81,6 +82,14 @@ def _evidence(route: Route, lexicon: Lexicon, in_scene_words: bool) -> Answer:
     box = next(filter(None, (step.box for step in reversed(route.steps))), None)
     facts = [[*step.fact] for step in route.steps]
     return {"answer": steps[-1]["answer"], "box": box, "layout": str(query), "facts": facts, "steps": steps}
+
+
+def _as_taught(name: str, lexicon: Lexicon, in_scene_words: bool) -> str:
+    """A thing in the photo is called what the training answers or scenes call it."""
+    if number := lexicon.plain_answers.ids.get(lenient_answer(name)):
+        return lexicon.plain_answers.names[number]
+    key = entity_key(name)
+    return lexicon.things.names[lexicon.things.ids[key]] if in_scene_words and lexicon.is_scene_thing(key) else name
 
 
 def sentence(step: Step) -> str:
