@@ -40,7 +40,7 @@ class KmNetConfig(VqaConfig):
         hidden_size: Width of the question's encoding and of the visual module.
         encoder_layers: Layers of the bidirectional LSTM.
         dropout: Drop rate in the hidden layers.
-        feature_dropout: Drop rate on the regions' features, without which the visual module memorises its photos.
+        feature_dropout: Drop rate on the regions' features, without which the model memorises its training photos.
         word_noise: Chance that a training word is read as unknown, and that a stray word is put before it.
         things_from: A facts file whose subjects join `other_things`.
         answers_in_scene_words: Whether a thing in the photo takes the training scenes' name in place of the fact's.

@@ -77,7 +77,7 @@ class AnswerLearner(nn.Module):
         width = config.taught_size
         self.encoder = WordEncoder(config, width, layers=1)
         self.centring = Standardising(config.feature_size)
-        self.feature_dropout = SharedDropout(config.feature_dropout / 2)  # no text anchors share this work
+        self.feature_dropout = SharedDropout(config.feature_dropout)
         self.regions, self.boxes = nn.Linear(config.feature_size, width), nn.Linear(4, width)
         self.attention, self.question = nn.Linear(width, GLIMPSES * width), nn.Linear(width, width)
         self.glimpses = nn.Parameter(torch.ones(GLIMPSES, width))  # the entries of eq. 1
