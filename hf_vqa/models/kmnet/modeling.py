@@ -119,7 +119,7 @@ class KmNetModel(VqaModel):
             return KmNetOutput(final_answer_loss(scores, reaches.bool(), plain[:, 0]))
         if characters is not None and labels is None:
             photos = None if patches is None else [*map(as_patches, patches)]
-            rows = [
+            rows: list[Row] = [
                 {"question": "".join(map(chr, row[row >= 0])), "patches": photos and photos[at]}
                 for row, at in zip(on_host(characters), photo_index, strict=True)
             ]

@@ -77,7 +77,7 @@ class Library:
                 self.taught_samples += shelf.take(places[is_taught[places]][:2])
             # An object that is itself a taught thing may be seen, so that fact explains nothing.
             is_recalled = is_taught & ~shelf.is_replaced & ~index.among(2, lexicon.taught_things.ids)
-            recalled += [index.facts[at] for at in np.flatnonzero(is_recalled)]
+            recalled += [index.facts[at] for at in np.flatnonzero(is_recalled).tolist()]
         recalled.sort(key=lambda fact: lexicon.taught_things.ids[entity_key(fact.subject)])  # the commonest first
         self.recalled = recalled[:MOST_RECALLED]  # facts that a question may mean, whatever the reader makes of it
 
