@@ -16,7 +16,8 @@ from hf_vqa import hardware
 from hf_vqa.concepts import word_vectors
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.pretrained import quietly
-from hf_vqa.vision import backbones, blip, recent, text_anchors
+from hf_vqa.vision import backbones, blip, recent, sessions, text_anchors
+from hf_vqa.vision.eager import OneThreadNetwork
 from tests import tiny
 
 LOADERS = (
@@ -160,3 +161,29 @@ def test_minilm_and_the_text_tower_go_to_the_chosen_device(tiny_minilm, tiny_mod
         monkeypatch.setattr(network, "forward", stop_with_devices)
         with pytest.raises(LookupError, match="'meta', 'meta'"):
             embed(["wombat"])
+
+
+@pytest.mark.parametrize(
+    ("quota", "cores"), [("max 100000", 6), ("150000 100000", 2), ("900000 100000", 6), (None, 6)]
+)
+def test_a_containers_quota_limits_the_cores(quota, cores, tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(sessions.os, "sched_getaffinity", lambda _: range(6), raising=False)
+    monkeypatch.setattr(sessions, "CPU_QUOTA", tmp_path / "cpu.max")
+    if quota:
+        sessions.CPU_QUOTA.write_text(f"{quota}\n")
+    assert sessions.cores() == cores
+
+
+def test_torch_keeps_to_one_thread_between_onnx_networks_and_only_there():
+    def threads_inside_and_after():
+        [inside] = OneThreadNetwork(lambda: torch.tensor(torch.get_num_threads()), torch.device("cpu"))()
+        return inside, torch.get_num_threads()
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        with ThreadPoolExecutor(1) as new_thread:
+            assert threads_inside_and_after() == new_thread.submit(threads_inside_and_after).result() == (1, 3)
+    finally:
+        torch.set_num_threads(before)

@@ -1,10 +1,12 @@
 """Running a torch module on arrays, as an ONNX file is run."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
 from hf_vqa.hardware import moved
@@ -33,3 +35,21 @@ class EagerNetwork:
         if self.stays_on_device:
             return outputs
         return [(it.float() if it.is_floating_point() else it).cpu().numpy() for it in outputs]
+
+
+class OneThreadNetwork(EagerNetwork):
+    """For a small module that runs between ONNX networks. Torch's idle threads would spin, and slow the next one.
+
+    Example:
+        [gates] = OneThreadNetwork(Gates(model), model.device)(mean_embeddings)
+    """
+
+    def __call__(self, *inputs: Any) -> Sequence[Any]:
+        torch.get_num_threads()  # torch sets a thread's number when it first needs it, which would undo the limit
+        with _openmp().limit(limits=1):  # unlike torch's own setting, this one holds for the calling thread alone
+            return super().__call__(*inputs)
+
+
+@cache
+def _openmp() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="openmp")

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from threading import Lock, local
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads it as 
 ONNX = "onnx"  # this runtime's name
 MOST_STREAMS = 16  # each holds a few photos' keys and values
 MOST_THREADS = 8  # on one photo or question; more would only wait for each other
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 Network = Callable[..., Sequence[Any]]  # arrays in and arrays out, in the order of a module's `forward`
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -52,7 +54,17 @@ def cores() -> int:
     """Those that this process may use. `accelerate launch` shares them out by the variable that torch reads too."""
     if (threads := os.environ.get("OMP_NUM_THREADS", "")).isdigit() and int(threads):
         return int(threads)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    visible = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(visible, _quota(CPU_QUOTA) or visible)
+
+
+@cache
+def _quota(file: Path) -> int | None:
+    """A container, such as a Space, sees all its host's cores. Threads beyond its share only use that share up."""
+    with suppress(OSError, ValueError):  # there is no file, or it says "max"
+        allowed, period = map(int, file.read_text(encoding="ascii").split())
+        return -(-allowed // period)
+    return None
 
 
 def streams() -> int:

@@ -23,7 +23,7 @@ from hf_vqa.runtime.observing import Observation, by_photos, observe
 from hf_vqa.runtime.probing import Detection, PhraseDetector
 from hf_vqa.vision.blip import fusion_encoder
 from hf_vqa.vision.compiled import compiled_folder, made_once
-from hf_vqa.vision.eager import EagerNetwork
+from hf_vqa.vision.eager import EagerNetwork, OneThreadNetwork
 from hf_vqa.vision.fusion import FusionEncoder, Patches
 from hf_vqa.vision.onnx_writing import write_onnx
 from hf_vqa.vision.sessions import ONNX, Network, OnnxNetwork
@@ -37,12 +37,13 @@ def runtime_of(model: Any, processor: Any = None) -> Dag:
     evidence, device = model.evidence, model.device
     encoder = fusion_encoder(model.config.feature_spec, device)
     parser, detectors = _evidence_networks(model, encoder) if evidence else (None, {})
+    eager = OneThreadNetwork if encoder.settings.runtime == ONNX else EagerNetwork
     return Dag(
         encoder=encoder,
         tokenizer=processor and processor.tokenizer.backend_tokenizer,
-        prior=EagerNetwork(Prior(model), device),
-        gates=EagerNetwork(Gates(model), device),
-        scorer=EagerNetwork(Scorer(model), device),
+        prior=eager(Prior(model), device),
+        gates=eager(Gates(model), device),
+        scorer=eager(Scorer(model), device),
         weights=evidence and evidence.weights(),
         parser=parser,
         detectors=detectors,
