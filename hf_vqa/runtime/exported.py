@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from hashlib import blake2b
+from contextlib import suppress
+from functools import cache, partial
+from hashlib import blake2b, file_digest
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +46,7 @@ class ExportedDag:
         with reading(Path(folder)):
             self.dag = _read(Path(folder, GRAPHS), blip)
         self._folders = folder, blip
-        self._recent: Recent[str, Patches] = Recent(REMEMBERED_PHOTOS)
+        self._recent: Recent[str, tuple[Patches, tuple[int, int]]] = Recent(REMEMBERED_PHOTOS)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), self._folders
@@ -69,11 +71,24 @@ class ExportedDag:
         return [(withheld(it, threshold, force_answer), size) for it, size in zip(results, sizes, strict=True)]
 
     def _encoded(self, photo: Photo) -> tuple[Patches, tuple[int, int]]:
-        pixels, size = photo_pixels(photo, self.dag.encoder.settings.side)
-        if (patches := self._recent.get(key := blake2b(pixels.data).hexdigest())) is None:
+        """A file is known by its bytes, so a further question need not decode it."""
+        decoded = cache(partial(photo_pixels, photo, self.dag.encoder.settings.side))
+        key = _bytes_digest(photo) or f"{blake2b(decoded()[0].data).hexdigest()} {decoded()[1]}"
+        if (known := self._recent.get(key)) is None:
+            pixels, size = decoded()
             [[features]] = self.dag.encoder.networks.image_encoder(pixels[None])
-            patches = self._recent[key] = Patches(key, features)
-        return patches, size
+            known = self._recent[key] = Patches(key, features), size
+        return known
+
+
+def _bytes_digest(photo: Photo) -> str | None:
+    """None if it is no readable file. Decoding then tells why."""
+    if isinstance(photo, str | Path):
+        with suppress(OSError, ValueError):
+            if Path(photo).is_file():
+                with Path(photo).open("rb") as file:
+                    return file_digest(file, blake2b).hexdigest()
+    return None
 
 
 def _read(graphs: Path, blip: Path | None) -> Dag:

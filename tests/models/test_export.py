@@ -6,12 +6,14 @@ import pickle
 import shutil
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from PIL import Image
 from skimage import data
 
 import hf_vqa
+from hf_vqa.runtime import exported
 from hf_vqa.runtime.exported import ExportedDag
 from hf_vqa.vision import decoding, recent
 from hf_vqa.vision.sessions import OnnxNetwork
@@ -78,6 +80,15 @@ def test_the_pipeline_answers_from_an_exports_own_files(folder, monkeypatch):
     vqa = hf_vqa.pipeline(folder / "export")
     monkeypatch.setattr(type(vqa.model), "answer", None)
     assert vqa(folder / "1.jpg", "What animal is this?", top_k=3) == expected
+
+
+def test_an_export_decodes_a_file_once_until_it_changes(folder, tmp_path, monkeypatch):
+    vqa, decoding_spy = ExportedDag(folder / "export"), Mock(wraps=exported.photo_pixels)
+    monkeypatch.setattr(exported, "photo_pixels", decoding_spy)
+    found = []
+    for name in ("0.jpg", "0.jpg", "1.jpg"):
+        found.append(vqa(shutil.copyfile(folder / name, tmp_path / "photo.jpg"), "Is there a cat?")[0]["answer"])
+    assert (found, decoding_spy.call_count) == (["no", "no", "yes"], 2)
 
 
 def test_a_score_in_8_bits_does_not_depend_on_the_batch(folder):
