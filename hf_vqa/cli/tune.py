@@ -9,13 +9,13 @@ from hf_vqa.cli.options import add_columns_option, add_device_option
 from hf_vqa.errors import InputError
 
 _NUMBERS = {
-    "layers": (int, "the upper layers of each encoder that learn"),
-    "rank": (int, "the rank of each layer's change"),
-    "epochs": (int, "passes over the training questions"),
-    "batch_size": (int, "questions in a step"),
-    "learning_rate": (float, "the rate at its peak"),
+    "layers": (int, "the upper layers of each encoder that learn (default: 4)"),
+    "rank": (int, "the rank of each layer's change (default: 16)"),
+    "epochs": (int, "passes over the training questions (default: 3)"),
+    "batch_size": (int, "questions in a step (default: 16)"),
+    "learning_rate": (float, "the rate at its peak (default: 0.0001)"),
     "resolution": (int, "the side at which BLIP reads a photo (default: starter-dag's)"),
-    "seed": (int, "of the order and the first weights"),
+    "seed": (int, "of the order and the first weights (default: 0)"),
 }
 
 

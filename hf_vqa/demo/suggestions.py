@@ -12,7 +12,7 @@ _EXAMPLES = [  # photo, question, whether it needs facts
     ("chelsea.png", "How many eyes does the cat have?", False),
     ("astronaut.png", "What color is her suit?", False),
     ("rocket.jpg", "What color is the dog?", False),  # which it declines
-    ("coffee.png", "Which object is used for drinking?", True),
+    ("coffee.png", "Which object here is used for drinking?", True),
     ("chelsea.png", "Which animal here can purr?", True),
 ]
 _ABOUT_THE_PHOTO = [

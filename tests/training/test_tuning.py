@@ -8,10 +8,12 @@ import torch
 
 import hf_vqa
 from hf_vqa.cli import tune
+from hf_vqa.cli.tune import _NUMBERS
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.runtime.examining import PhotoQuestion, examine
 from hf_vqa.training import accelerators
 from hf_vqa.training.answer_likelihood import answered_rows
+from hf_vqa.training.tuning import TuningOptions
 from hf_vqa.vision import blip
 from hf_vqa.vision.decoding import name_tokens, prefix_numbers
 from hf_vqa.vision.encoding import encode
@@ -109,3 +111,9 @@ def test_without_peft_it_says_what_to_install(few_drawn, tiny_blip, tmp_path, ca
     monkeypatch.setattr(tune, "find_spec", lambda name: None)
     assert tiny.run(*command(few_drawn, tiny_blip, tmp_path / "out")) == 1
     assert "pip install peft" in capsys.readouterr().err
+
+
+def test_the_help_gives_the_true_defaults():
+    defaults = {name: getattr(TuningOptions(), name) for name in _NUMBERS}
+    told = {name: summary.partition("(default: ")[2][:-1] for name, (_, summary) in _NUMBERS.items()}
+    assert told == {name: "starter-dag's" if value is None else str(value) for name, value in defaults.items()}
