@@ -18,6 +18,7 @@ from hf_vqa.text.inflection import plural, with_article
 
 COCO_PHOTOS, DAQUAR_PHOTOS = 450, 150
 FAMILIAR_QUESTIONS = 8000
+ABSENT_COUNTS = 0.7  # of the photos. More would count more small things as 0, and fewer would count more absent ones
 VISIBLE = 0.01  # of the photo's area
 OPPOSITES = [
     pair
@@ -118,7 +119,7 @@ def made_from_boxes(data: Path) -> Iterator[dict]:
         there, absent = rng.choice(visible), rng.choice([name for name in names if name not in boxes])
         for name in (there, absent):
             yield row(photo, rng.choice(ABOUT).format(name), None, is_absent=name is absent)
-        for name in [*rng.sample(sorted(boxes), min(2, len(boxes))), *[absent] * (rng.random() < 0.4)]:
+        for name in [*rng.sample(sorted(boxes), min(2, len(boxes))), *[absent] * (rng.random() < ABSENT_COUNTS)]:
             yield row(photo, f"How many {plural(name)} are there?", str(len(boxes.get(name, ()))))
         sought = rng.choice([there, absent])
         wording = rng.choice(["Is there {} in the picture?", "Do you see {}?", "Is there {} or {}?"])
