@@ -16,6 +16,7 @@ from hf_vqa.hardware import default_device
 from hf_vqa.hub import check_backbone, upload
 from hf_vqa.runtime.calls import checked_question
 from hf_vqa.vision.fusion import Patches
+from hf_vqa.vision.packing import pad_ragged
 from hf_vqa.vision.photos import Photo
 from hf_vqa.vision.recent import encode_photos
 from hf_vqa.vision.regions import Regions, pooled_patches
@@ -95,13 +96,6 @@ def flatten(rows: Sequence[Any], filler: Any) -> tuple[np.ndarray, np.ndarray]:
     dtype = {int: np.int64, float: np.float32}.get(type(filler), type(filler))
     values = np.concatenate(rows) if isinstance(rows[0], np.ndarray) else np.fromiter(chain.from_iterable(rows), dtype)
     return values.astype(dtype, copy=False), np.fromiter(map(len, rows), np.int64, len(rows))
-
-
-def pad_ragged(values: np.ndarray, lengths: np.ndarray, filler: Any) -> np.ndarray:
-    """(rows, longest); never narrower than one."""
-    padded = np.full((len(lengths), max(1, lengths.max())), filler, values.dtype)
-    padded[np.arange(padded.shape[1]) < lengths[:, None]] = values
-    return padded
 
 
 def is_column(value: Any) -> bool:

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
-PAD, UNKNOWN = "[PAD]", "[UNK]"
-UNKNOWN_ID = 1
+from hf_vqa.text.word_ids import PAD, UNKNOWN
+
 # In the scripts that are written without spaces, each character is a token.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 

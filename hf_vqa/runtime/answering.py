@@ -15,6 +15,7 @@ from hf_vqa.runtime.question_kinds import Kind
 from hf_vqa.runtime.scores import Answer, rescored
 from hf_vqa.runtime.voting import YES_NO
 from hf_vqa.text.normalisation import canonical_answer
+from hf_vqa.text.word_ids import UNKNOWN_ID
 from hf_vqa.vision.packing import padded
 
 SPARE_NAMES = 8  # ranked beyond those that are asked for, since a name's senses add up
@@ -58,7 +59,7 @@ def _scores(dag: Dag, rows: Sequence[Row], observations: Sequence[Observation]) 
         states, leaves, likelihoods = zip(*(observation.outputs for observation in seen), strict=True)
         logits, group_logits = dag.scorer(
             np.asarray(own[0]["patches"].features),
-            padded([dag.tokenizer.encode(row["question"]).ids[:LONGEST_INPUT] or [1] for row in own], 0),
+            padded([dag.tokenizer.encode(row["question"]).ids[:LONGEST_INPUT] or [UNKNOWN_ID] for row in own], 0),
             np.array(states),
             padded(leaves, -1),
             padded(likelihoods, 0),

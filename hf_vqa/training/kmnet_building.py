@@ -18,7 +18,8 @@ from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FactMemory, Layer
 from hf_vqa.models.kmnet.processing import gold_program
 from hf_vqa.models.kmnet.retrieval import Library
-from hf_vqa.models.vocabulary import UNKNOWN_ID, word_tokenizer, words_of
+from hf_vqa.models.vocabulary import word_tokenizer, words_of
+from hf_vqa.text.word_ids import UNKNOWN_ID
 from hf_vqa.training.kmnet_answers import survey_answers
 from hf_vqa.training.kmnet_layouts import anchor_things, survey_layouts
 from hf_vqa.vision.spec import PIXELS

@@ -32,10 +32,15 @@ class Packing(NamedTuple):
         return np.where(self.mask, np.float32(0), np.float32(HIDDEN))[:, None, None].repeat(queries, 2)
 
 
+def pad_ragged(values: np.ndarray, lengths: np.ndarray, filler: Any) -> np.ndarray:
+    """(rows, longest); never narrower than one."""
+    rows = np.full((len(lengths), max(1, lengths.max())), filler, values.dtype)
+    rows[np.arange(rows.shape[1]) < lengths[:, None]] = values
+    return rows
+
+
 def padded(sequences: Sequence[Any], filler: int) -> np.ndarray:
-    """(sequences, longest)."""
-    packing = Packing.of([len(sequence) for sequence in sequences], 1)
-    return np.where(packing.mask, np.concatenate(sequences)[packing.rows], filler)
+    return pad_ragged(np.concatenate(sequences), np.array([*map(len, sequences)]), filler)
 
 
 def in_pairs(items: Any) -> np.ndarray:

@@ -16,7 +16,8 @@ from hf_vqa.inference.prediction import predict
 from hf_vqa.inference.sources import question_source
 from hf_vqa.models.classifier import ClassifierProcessor
 from hf_vqa.models.loading import load_model
-from hf_vqa.models.vocabulary import UNKNOWN_ID, word_tokenizer
+from hf_vqa.models.vocabulary import word_tokenizer
+from hf_vqa.text.word_ids import UNKNOWN_ID
 from hf_vqa.vision.text_anchors import TextAnchors
 from tests import tiny
 

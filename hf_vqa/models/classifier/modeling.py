@@ -16,8 +16,8 @@ from hf_vqa.models.layers.questions import QuestionEncoder, QuestionTokens
 from hf_vqa.models.layers.recurrence import PrefixTree
 from hf_vqa.models.layers.transfer import on_device
 from hf_vqa.models.processing import Row
-from hf_vqa.models.vocabulary import UNKNOWN_ID
 from hf_vqa.text.normalisation import canonical_answer
+from hf_vqa.text.word_ids import UNKNOWN_ID
 from hf_vqa.vision.regions import Regions
 
 SOFT_TARGETS = 32  # the most that count for one question; VQA gives ten answers

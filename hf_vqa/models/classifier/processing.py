@@ -8,11 +8,11 @@ import torch
 
 from hf_vqa.hardware import default_device
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
-from hf_vqa.models.vocabulary import UNKNOWN_ID
 from hf_vqa.runtime.answering import LONGEST_INPUT
 from hf_vqa.runtime.examining import FusionOutputs, PhotoQuestion, examine
 from hf_vqa.scoring.vqa import vote_score
 from hf_vqa.text.normalisation import canonical_answer
+from hf_vqa.text.word_ids import UNKNOWN_ID
 from hf_vqa.vision.blip import fusion_encoder
 from hf_vqa.vision.spec import FeatureSpec
 from hf_vqa.vision.text_anchors import text_anchors

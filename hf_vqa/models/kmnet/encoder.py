@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from hf_vqa.models.kmnet.configuration import KmNetConfig
 from hf_vqa.models.layers.recurrence import mirrored
-from hf_vqa.models.vocabulary import UNKNOWN_ID
+from hf_vqa.text.word_ids import UNKNOWN_ID
 
 CPU_ROWS = 32  # questions of like length are read together, since padding costs a CPU as much as words do
 

@@ -33,10 +33,11 @@ from hf_vqa.models.kmnet.searching import SEARCHED_AT_ONCE, estimate_of, parses_
 from hf_vqa.models.kmnet.step_losses import referent_loss, visual_loss
 from hf_vqa.models.kmnet.visual import EntryAttention, VisualModule
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
-from hf_vqa.models.processing import Columns, Row, flatten, pad_ragged
+from hf_vqa.models.processing import Columns, Row, flatten
 from hf_vqa.recent import Recent
 from hf_vqa.text.normalisation import lenient_answer
 from hf_vqa.text.stems import split
+from hf_vqa.vision.packing import pad_ragged
 from hf_vqa.vision.regions import Regions
 
 _HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "subfolder", "token")

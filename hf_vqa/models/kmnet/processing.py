@@ -12,8 +12,8 @@ from hf_vqa.models.kmnet.grammar import SHAPE_IDS, SLOTS, Node, unchain
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.wording import find_mention
 from hf_vqa.models.processing import Columns, Row, VqaProcessor
-from hf_vqa.models.vocabulary import UNKNOWN_ID
 from hf_vqa.text.stems import split
+from hf_vqa.text.word_ids import UNKNOWN_ID
 from hf_vqa.vision.spec import FeatureSpec
 
 GoldProgram = list[tuple[Node, dict[str, str]]]  # each query with its triplet's parts, innermost first

@@ -16,8 +16,8 @@ from hf_vqa.models.kmnet.region_sight import RegionSight
 from hf_vqa.models.kmnet.routes import Candidates, Router
 from hf_vqa.models.kmnet.seeing import Sight
 from hf_vqa.models.processing import Row
-from hf_vqa.models.vocabulary import UNKNOWN_ID
 from hf_vqa.text.stems import TOKEN, split
+from hf_vqa.text.word_ids import UNKNOWN_ID
 from hf_vqa.vision.regions import Regions
 
 if TYPE_CHECKING:

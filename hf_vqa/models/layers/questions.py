@@ -10,7 +10,7 @@ from transformers import AutoConfig, AutoModel
 
 from hf_vqa.models.layers.photos import Centring, PhotoLayout, as_autocast
 from hf_vqa.models.layers.recurrence import PrefixTree, last_states, mirrored, read_padded, read_tree
-from hf_vqa.models.vocabulary import UNKNOWN_ID
+from hf_vqa.text.word_ids import UNKNOWN_ID
 
 INPUT_LENGTH = 16.0  # unit vectors are stretched to this before a linear layer, so that it learns at the usual rate
 
