@@ -12,6 +12,7 @@ from hf_vqa.errors import InputError
 
 RESAMPLES = 1_000
 TAIL = 0.025
+FEW_IMAGES = 20
 
 
 def number_groups(keys: Iterable[Hashable]) -> np.ndarray:
@@ -44,15 +45,17 @@ def interval_from_totals(totals: ArrayLike, counts: ArrayLike) -> tuple[float, f
     images = len(totals)
     if not images:
         raise InputError("an interval needs at least one score")
-    means = totals / counts
-    if np.ptp(means) < 1e-6:
-        # Every resample would be alike and claim certainty. Instead, allow for the largest share of unlike images
-        # that a sample of this size could well have missed (the Clopper-Pearson bound).
-        mean, alike = float(means.mean()), TAIL ** (1 / images)
-        return mean * alike, 1 - (1 - mean) * alike
+    # A resample holds only the kinds of image that were met. So where they are few or all alike, also allow for the
+    # largest share of unlike images that a sample of this size could well have missed (the Clopper-Pearson bound).
+    mean, alike = float(totals.sum() / counts.sum()), TAIL ** (1 / images)
+    bound = mean * alike, 1 - (1 - mean) * alike
+    if np.ptp(totals / counts) < 1e-6:
+        return bound
     # Images with equal totals and counts are interchangeable, so a resample need only draw how many of each kind it
     # holds. That is the same bootstrap at a small part of the cost. A complex number sorts as the pair.
     kinds, frequencies = np.unique(totals + 1j * counts, return_counts=True)
     drawn = np.random.default_rng(0).multinomial(images, frequencies / images, size=RESAMPLES)  # (resamples, kinds)
     low, high = np.quantile((drawn * kinds.real).sum(1) / (drawn * kinds.imag).sum(1), [TAIL, 1 - TAIL])
+    if images < FEW_IMAGES:
+        low, high = min(low, bound[0]), max(high, bound[1])
     return float(low), float(high)

@@ -132,7 +132,8 @@ def test_two_files_are_compared(score):
     second = "question_id,answer\n1,pink\n2,no\n3,blue\n4,2\n"
     [compared] = score(TRUTH, BY_ID, second)["comparisons"]
     assert [compared[name] for name in ("accuracy", "difference", "better", "worse")] == [50, -25, 1, 2]
-    assert compared["difference_interval"] == [-100, 50]  # one photo lost both its answers, and the other gained one
+    # One photo lost both its answers and the other gained one, but two photos say little.
+    assert compared["difference_interval"] == pytest.approx([-100, 80.2], abs=0.1)
     assert [change["question_id"] for change in compared["changed"]] == ["1", "2", "4"]
     text = score(TRUTH, BY_ID, second, options=())
     assert "'3' became '2'" in text and "-25.00" in text and "includes 0" in text

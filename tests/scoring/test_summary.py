@@ -109,6 +109,7 @@ def test_intervals_match_a_plain_bootstrap_of_images():
 
 def test_a_few_right_answers_do_not_claim_certainty():
     assert accuracy_interval([1] * 5) == pytest.approx((0.478, 1), abs=1e-3)
+    assert accuracy_interval([1, 1, 1, 0, 1, 1], [*"aabbcc"])[0] < 0.3
     assert accuracy_interval([1, 0], ["one photo"] * 2) == pytest.approx((0, 1), abs=0.02)
 
 
