@@ -12,7 +12,7 @@ Answers = list[dict[str, Any]]  # one question's, best first
 
 EVEN_ODDS = 0.5
 QUESTION_WORDS = Path(__file__).with_name("starters") / "question_words.json"  # a logistic regression's weights
-FACTS_UNUSED = "None of the facts fits this question, so the answer comes from the photo alone."
+FACTS_UNUSED = "None of the facts fits this question, so only the photo was used."
 
 
 def is_worth_asking_kmnet(question: str, from_dag: Answers, has_own_facts: bool) -> bool:

@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from contrasts import ContrastWriter
 from real_questions import POINTS
 from relations import THINGS, lines
 
-from examples import EVERYDAY, EVERYDAY_MEANINGS, SCENE_RELATIONS, Example, Pair, Thing, Writer, put, statement
+from examples import EVERYDAY, EVERYDAY_MEANINGS, SCENE_RELATIONS, Example, Pair, Thing, put, statement
 from hf_vqa.data.prepared import PreparedDataset
 from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.knowledge.facts import Fact
@@ -36,7 +37,7 @@ def areas(graph: SceneGraph) -> dict[str, float]:
     return dict(reversed({name: area for area, name in sorted(boxes)}.items())) if boxes else {}
 
 
-class CaseWriter(Writer):
+class CaseWriter(ContrastWriter):
     """Writes about the things of one photo at a time."""
 
     subject: Thing | None = None

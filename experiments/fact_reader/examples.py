@@ -225,6 +225,8 @@ class Writer:
         return self.frame("named", X=called), called, False, SeenEnd.NEITHER
 
     def kind_word(self, thing: Thing) -> str:
+        if (numbered := re.fullmatch(r"(.+) \S*\d\S*", thing.names[0])) and self.chance(0.6):
+            return numbered[1].lower()
         return thing.kind if self.chance(0.7) else self.rng.choice(["thing", "object", "item"])
 
     def unlike(self, thing: Thing, question: str) -> str | None:
@@ -313,7 +315,12 @@ class Writer:
             pairs.append(self.pair(thing.names[0], other, value if fits else other.value(self.rng)))
         return pairs
 
-    def other_value(self, meaning: Meaning, value: str) -> str:
+    def other_value(self, meaning: Meaning, value: str, by_one_word: bool = False) -> str:
+        """`by_one_word` allows "the left cupboard" for "the right cupboard"."""
+        if by_one_word and (modified := re.fullmatch(r"(the |a )([a-z]+)( [a-z]+)", value)) and self.chance(0.5):
+            return (
+                modified[1] + self.rng.choice([it for it in WORDINGS["modifiers"] if it != modified[2]]) + modified[3]
+            )
         while True:
             nearby = re.sub(r"\d", str(self.rng.randint(1, 9)), value, count=1)
             if (other := nearby if self.chance(0.4) else meaning.value(self.rng)) != value:
@@ -323,7 +330,9 @@ class Writer:
         thing, meaning = self.thing(), self.meaning()
         (predicate, name), (phrase, called, is_unnamed, seen) = self.predicate(meaning), self.reference(thing)
         subject, value = thing.names[0], meaning.value(self.rng)
-        verb, rest = put(predicate, Y=self.shortened(meaning, value)).split(" ", 1)
+        if self.chance(0.4) and meaning.values[0] == "@place":
+            value = f"the {self.frame('modifiers')} {self.frame('places')}"
+        verb, rest = put(predicate, Y=(said := self.shortened(meaning, value))).split(" ", 1)
         question = f"{verb.title()} {phrase} {rest}"
         if self.chance(0.1):
             question = self.frame("confirm", X=phrase, P=put(statement(predicate), Y=value))
@@ -334,13 +343,14 @@ class Writer:
         is_only, labels = self.chance(0.15), (is_unnamed, seen)
         denial = (FactUse.NO, *labels) if is_only or meaning.topic not in OPEN_ENDED else ()
         only = self.rng.choice(["{} only", "only {}"]) if is_only else "{}"
+        wrong = self.other_value(meaning, value, by_one_word=said in value)
         pairs = [
             self.pair(subject, meaning, only.format(value), FactUse.YES, *labels, name=name),
-            self.pair(subject, meaning, only.format(self.other_value(meaning, value)), *denial, name=name),
+            self.pair(subject, meaning, only.format(wrong), *denial, name=name),
         ]
         if meaning.topic in OPPOSITES:
             pairs.append(self.pair(subject, self.by_topic[OPPOSITES[meaning.topic]], value, FactUse.NO, *labels))
-        elif self.chance(0.2):
+        elif self.chance(0.3):
             pairs.append(Pair(Fact(subject, self._denied(name or meaning.names[0]), value), FactUse.NO, *labels))
         if (other := self.other_meaning(meaning, predicate)).topic not in OPPOSITES:
             pairs.append(self.pair(subject, other, other.value(self.rng)))
@@ -352,8 +362,14 @@ class Writer:
 
     def _denied(self, name: str) -> str:
         verb, rest = f"{literal_predicate(name)[:-2]} ".split(" ", 1)
-        options = [f"{verb} not {rest}", f"must not {'be ' * (verb == 'is')}{rest}"]
-        return self.rng.choice(options + [f"not {rest}", f"never {rest}"] * (verb == "is")).strip()
+        bare = f"{'be ' * (verb in ('is', 'was'))}{rest}"
+        options = [f"{verb} not {rest}", f"must not {bare}", f"cannot {bare}"]
+        options.append(f"{self.rng.choice(['can', 'won', 'shouldn'])}'t {bare}")
+        if verb == "does":
+            options += [f"doesn't {rest}", f"never {inflected(rest, 'VBZ')}", f"{inflected(rest, 'VBZ')} no"]
+        elif verb == "is":
+            options += [f"not {rest}", f"not {rest}", f"never {rest}", f"isn't {rest}", f"no longer {rest}"]
+        return self.rng.choice(options).strip()
 
     def negated_question(self) -> Example:
         """Only a fact that is negated too can answer it, and that fact answers no plain question."""
@@ -364,7 +380,7 @@ class Writer:
             return self.negated_question()
         (phrase, _, is_unnamed, seen), value, is_negated = self.reference(thing), meaning.value(rng), self.chance(0.7)
         verb, rest = predicate[:-2].split(" ", 1)
-        short = {"can": "can't"}.get(verb, f"{verb}n't")
+        short = rng.choice(["can't", "cannot"]) if verb == "can" else f"{verb}n't"
         if self.chance(0.65):
             forms = [f"{verb} {phrase} not", f"{short} {phrase}", f"{verb} {phrase} never"]
             middle = rng.choice(forms) if is_negated else f"{verb} {phrase}"
@@ -487,9 +503,13 @@ class Writer:
         asks_object = pair.use in (FactUse.OBJECT, FactUse.INNER_OBJECT)
         return (Node("ar" if asks_object else "rb", "K"),)
 
-    def example(self) -> Example:
+    def kinds(self) -> dict:
+        """Each kind of question, with its weight."""
         kinds = {self.value_question: 46, self.thing_question: 15, self.yes_no_question: 12, self.negated_question: 7}
-        kinds |= {self.two_fact_question: 14, self.scene_question: 6, self.relation_question: 0.5}
+        return kinds | {self.two_fact_question: 14, self.scene_question: 6, self.relation_question: 0.5}
+
+    def example(self) -> Example:
+        kinds = self.kinds()
         return self.decorated(self.rng.choices([*kinds], [*kinds.values()])[0]())
 
     def decorated(self, example: Example) -> Example:

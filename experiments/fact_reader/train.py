@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
+from contrasts import ContrastWriter
 from real_questions import fvqa_examples, visual_examples
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
@@ -150,14 +151,14 @@ def main() -> None:
         real.append(list(visual_examples(options.data / "coco" / "questions.csv", facts, ENCODER, 3000)))
         kept.write_bytes(pickle.dumps(real))
     fvqa, fvqa_validation, visual = pickle.loads(kept.read_bytes())
-    held_out, rng = Writer(1, True), random.Random(options.seed)
+    held_out, rng = ContrastWriter(1, True), random.Random(options.seed)
     sets = {"held out": [held_out.example() for _ in range(250)], "FVQA validation": fvqa_validation}
     networks = Networks()
     if options.start:
         networks.load_state_dict(load_file(options.start))
     optimizer = torch.optim.AdamW(networks.parameters(), options.rate, (0.9, 0.98), weight_decay=0.01, fused=True)
     schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda at: min((at + 1) / 60, 1 - at / options.steps))
-    writer, started = Writer(options.seed + 2, None if options.all else False), time.monotonic()
+    writer, started = ContrastWriter(options.seed + 2, None if options.all else False), time.monotonic()
     stream = steps(mixed(writer, fvqa, visual, rng), writer, rng)
     for step, (pairs, asked) in zip(range(1, options.steps + 1), stream, strict=False):
         loss = networks.pair_losses(pairs)[0].mean() + 0.2 * networks.question_loss(asked)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -100,8 +101,8 @@ class Run:
 
     def fit(self, checkpoint: Path, fingerprint: str) -> list[dict[str, Any]]:
         """Returns a record for each epoch."""
-        count = 0 if self._validation is None else len(self._validation.photo_numbers)
-        self.chooses_epoch = self._validation is None or count >= ENOUGH_TO_CHOOSE
+        count = len([*islice(self.data.validation_rows(), ENOUGH_TO_CHOOSE)])
+        self.chooses_epoch = not self.plan.spec.resolution or count == ENOUGH_TO_CHOOSE
         return self.loop.run(self.validation_accuracy, checkpoint, fingerprint, self.chooses_epoch).history
 
     def refit(self, history: list[dict[str, Any]], checkpoint: Path, fingerprint: str) -> None:

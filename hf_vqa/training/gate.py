@@ -1,4 +1,4 @@
-"""Teaching a correction's gate to tell the kinds of question that were taught from all the others."""
+"""Teaching a gate to tell the kinds of question that were taught from all the others."""
 
 import random
 from functools import cache
@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from hf_vqa.concepts.building import curated_label_space
-from hf_vqa.models.dag.correction import QuestionGate
+from hf_vqa.models.layers.gate import QuestionGate
 
 GENERAL_QUESTIONS = 4000
 SHUT = -20.0  # a logit

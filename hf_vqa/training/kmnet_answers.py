@@ -1,17 +1,19 @@
-"""Sizing a KM-net for a plain table: the things and relations whose facts give its answers, and the answers."""
+"""Sizing a KM-net for a plain table: its answers, the things and relations whose facts give them, and a gate."""
 
 from collections import Counter
+
+import torch
 
 from hf_vqa.knowledge.entries import entity_key, relation_key
 from hf_vqa.knowledge.facts import Fact
 from hf_vqa.models.base import Corpus
-from hf_vqa.models.kmnet import KmNetConfig
-from hf_vqa.models.kmnet.knowledge import READ_WELL
-from hf_vqa.models.kmnet.reader import FactReader, FactUse
+from hf_vqa.models.kmnet import KmNetConfig, KmNetModel
+from hf_vqa.models.kmnet.reader import READ_WELL, FactReader, FactUse
 from hf_vqa.models.kmnet.retrieval import Library
 from hf_vqa.models.kmnet.wording import name_stems, question_stems, share
 from hf_vqa.text.normalisation import lenient_answer
 from hf_vqa.text.stems import split
+from hf_vqa.training.gate import GENERAL_QUESTIONS, fit_gate, general_questions
 from hf_vqa.training.kmnet_layouts import MAX_WORDS, Survey, extended, ranked
 
 MAX_TAUGHT_THINGS, MAX_PLAIN_ANSWERS = 500, 3_000
@@ -48,5 +50,14 @@ def survey_answers(corpus: Corpus, config: KmNetConfig, library: Library, reader
         "taught_relations": extended(config.taught_relations, ranked(relations), relation_key),
         "plain_answers": extended(config.plain_answers, ranked(answers)[:MAX_PLAIN_ANSWERS], lenient_answer),
         "taught_size": config.taught_size or WIDTH,
+        "taught_rounds": config.taught_rounds + bool(config.dag),  # a model made from nothing has nothing to keep
     }
     return Survey(ranked(words)[:MAX_WORDS], settings, {})
+
+
+def fit_newest_gate(model: KmNetModel, corpus: Corpus) -> None:
+    """A table has no questions without an answer, so what it teaches would otherwise make every route likelier."""
+    questions = Counter(row["question"] for row in corpus.rows())
+    taught, general = map(model.mean_embeddings, (ranked(questions)[:GENERAL_QUESTIONS], general_questions()))
+    with torch.enable_grad():
+        fit_gate(model.gates[-1], taught, general, questions.total())

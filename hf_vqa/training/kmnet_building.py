@@ -20,7 +20,7 @@ from hf_vqa.models.kmnet.processing import gold_program
 from hf_vqa.models.kmnet.retrieval import Library
 from hf_vqa.models.vocabulary import word_tokenizer, words_of
 from hf_vqa.text.word_ids import UNKNOWN_ID
-from hf_vqa.training.kmnet_answers import survey_answers
+from hf_vqa.training.kmnet_answers import fit_newest_gate, survey_answers
 from hf_vqa.training.kmnet_layouts import anchor_things, survey_layouts
 from hf_vqa.vision.spec import PIXELS
 from hf_vqa.vision.text_anchors import has_text_tower
@@ -36,6 +36,7 @@ def new_kmnet(kind: Any, corpus: Corpus, settings: Mapping[str, Any]) -> tuple[K
         feature_size=corpus.region_sample.shape[1],
         is_anchored=has_layouts and has_text_tower(corpus.spec),
         knows_layouts=has_layouts,
+        taught_rounds=0,
         vocab_size=2,
         **dict.fromkeys(MEASURED),
     )
@@ -85,6 +86,8 @@ def _built(
         anchor_things(model, earlier, corpus)
     elif not (earlier and earlier.learner):
         model.learner.centring.fit(corpus.region_sample)
+    if model.gates:
+        fit_newest_gate(model, corpus)
     processor = KmNetProcessor(tokenizer, asdict(config.feature_spec))
     processor.use_labels(model.lexicon, found.scenes)
     return model, processor

@@ -72,7 +72,7 @@ class TrainingPlan:
         if self.spec.resolution and not (self.earlier and kind == "kmnet"):
             self._plan_teaching(options)
         is_held_out = all(item.validation_is_held_out for item in datasets if "validation" in item.splits)
-        self.refits = self.is_teaching and is_held_out if self.recipe.refit is None else self.recipe.refit
+        self.refits = bool(self.spec.resolution) and is_held_out if self.recipe.refit is None else self.recipe.refit
         self.chooses_rate = self.is_teaching and not (options.get("learning_rate") or options.get("stages"))
         self.fingerprint = self._fingerprint()
 

@@ -11,9 +11,9 @@ from hf_vqa.knowledge.facts import Fact
 from hf_vqa.knowledge.layouts import KINDS
 from hf_vqa.knowledge.sentences import CPU
 from hf_vqa.models.kmnet import KmNetConfig, KmNetProcessor
-from hf_vqa.models.kmnet.answers import ranked_answers
+from hf_vqa.models.kmnet.answers import ranked_answers, sentence
 from hf_vqa.models.kmnet.grammar import Node
-from hf_vqa.models.kmnet.learner import reaching
+from hf_vqa.models.kmnet.learner import gated, reaching
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FactMemory
 from hf_vqa.models.kmnet.parsing import best_layout
@@ -68,6 +68,35 @@ def test_a_seen_thing_is_spelt_as_the_table_spells_it():
     found = Candidates([Route(0, Plan(0.0, []), (step,))], np.zeros(1), 1.0, None)
     (best,) = ranked_answers(found, np.array([3.0, -3.0]), Lexicon(KmNetConfig(plain_answers=["Eyes"])), 1)
     assert (best["answer"], best["facts"]) == ("Eyes", [["eye", "function", "sight"]])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_gate_mixes_the_taught_and_the_untaught_probabilities(seed):
+    rng = np.random.default_rng(seed)
+    taught, untaught = rng.normal(0, 8, 7), rng.normal(0, 8, 4)
+
+    def chances(log_odds):
+        return np.pad(np.exp(log_odds) / (1 + np.exp(log_odds).sum()), (0, 7 - len(log_odds)))
+
+    for share in (0.0, rng.random(), 1.0):
+        expected = share * chances(taught) + (1 - share) * chances(untaught)
+        assert chances(gated(taught, untaught, share)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("other", "is_asked"), [("desk", True), ("the cup and", False), ("cup", False)])
+def test_one_mention_is_not_taken_for_two_things(other, is_asked):
+    lexicon, asked = Lexicon(SCENES), []
+    sight = SimpleNamespace(run=lambda queries: [asked.append(it) or [] for it in queries], looks_at_once=8)
+    task = Task(Node("ab", "I"), {"a": Mention({"cup": 0.0}), "b": Mention({other: 0.0})}, [0.0])
+    parse = LayoutParse("What links the cup and the desk?", [Plan(0.0, [task])])
+    Router(library_of(FACTS, lexicon), None, sight, lexicon).run([parse])
+    assert bool(asked) == is_asked
+
+
+@pytest.mark.parametrize(("relation", "said"), [("can't be used on", "can't be used on"), ("UsedFor", "used for")])
+def test_a_sentence_keeps_the_users_words(relation, said):
+    step = Step(Node("ar", "K"), Fact("wax", relation, "slate"), "slate", {})
+    assert sentence(step) == f'The facts say "wax {said} slate".'
 
 
 def test_the_facts_settle_a_layout_that_the_words_leave_in_doubt():

@@ -9,6 +9,8 @@ from skimage import data
 
 import hf_vqa
 from hf_vqa.choosing import FACTS_UNUSED
+from hf_vqa.knowledge.facts import write_facts
+from hf_vqa.models.kmnet.answers import NO_FACT
 from tests import tiny
 
 FACTS = [
@@ -21,6 +23,10 @@ FACTS = [
     ("teapot", "washed with", "soda"),
     ("Noor", "phone", "555-0199"),
     ("Dock 12", "reserved by", "the harbour master"),
+    ("Hana", "outranks", "Piet"),
+    ("Piet", "outranks", "Wim"),
+    ("glue", "cannot be stored in", "the freezer"),
+    ("flapjack", "free from", "gluten"),
 ]
 BEARS, KITCHEN, METER = "7401056888_55e8cdea5c_b", "6834952690_740e6ea3f8_b", "7205963930_cea220ba20_b"
 
@@ -60,6 +66,14 @@ def cat(tmp_path_factory):
         ("What is the teapot not washed with?", None, False),
         ("Who reserved Dock 13?", None, False),
         ("What is the tractor next to?", None, False),
+        ("Who outranks Piet?", "Hana", False),
+        ("Who does Piet outrank?", "Wim", False),
+        ("Who outranks Hana?", None, False),
+        ("Does Piet outrank Wim?", "yes", False),
+        ("Can the glue be stored in the freezer?", "no", False),
+        ("Does the flapjack contain gluten?", "no", False),
+        ("Is the teapot kept in the loft or the dresser?", "the dresser", False),
+        ("Which dock is reserved by the harbour master?", "Dock 12", False),
     ],
 )
 def test_it_answers_from_the_facts_and_claims_to_see_only_what_is_there(informed, cat, question, expected, has_box):
@@ -67,6 +81,34 @@ def test_it_answers_from_the_facts_and_claims_to_see_only_what_is_there(informed
     assert (best["answer"], bool(best["box"])) == (expected, has_box)
     assert bool(best["facts"]) == bool(expected) and all(tuple(fact) in FACTS for fact in best["facts"])
     assert any("the photo shows" in step["sentence"] for step in best["steps"]) == has_box
+
+
+@pytest.mark.parametrize("question", ["Does Piet outrank Hana?", "Does Wim outrank Piet?"])
+def test_a_fact_does_not_confirm_its_reverse(informed, cat, question):
+    assert informed(cat, question)[0]["answer"] in (None, "no")
+
+
+@pytest.mark.parametrize(
+    ("question", "note"),
+    [("What is the capital of Peru?", NO_FACT), ("Whose tractor is this?", '"tractor" was not seen in the photo')],
+)
+def test_a_note_names_a_missing_thing_only_if_it_was_meant(informed, cat, question, note):
+    assert informed(cat, question)[0]["note"] == note
+
+
+def test_teaching_leaves_other_kinds_of_question_as_they_were(starter, cat, tmp_path):
+    photos = {"cat": cat, "cup": tmp_path / "cup.png"}
+    Image.fromarray(data.coffee()).save(photos["cup"])
+    write_facts(tmp_path / "facts.csv", facts := [("cat", "asset code", "AX-11"), ("cup", "asset code", "AX-12")])
+    with (tmp_path / "asked.csv").open("w", newline="") as file:
+        rows = [(photos[thing], "Tag?", code, "train") for thing, _, code in facts]
+        csv.writer(file).writerows([("image", "question", "answer", "split"), *rows])
+    inputs = "--data", tmp_path / "asked.csv", "--facts", tmp_path / "facts.csv"
+    assert tiny.run("train", *inputs, "--out", tmp_path / "model", "--set", "epochs=60") == 0
+    taught, before = hf_vqa.pipeline(tmp_path / "model"), starter.with_facts(facts)
+    assert [taught(photo, "Tag?")[0]["answer"] for photo in photos.values()] == ["AX-11", "AX-12"]
+    for question in ("What is the cat doing?", "How many cats are there?", "Where is the cat?"):
+        assert taught(cat, question)[0]["answer"] == before(cat, question)[0]["answer"]
 
 
 def test_a_saved_copy_and_forward_give_the_same_answer(informed, cat, tmp_path):

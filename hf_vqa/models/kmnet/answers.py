@@ -46,7 +46,8 @@ def ranked_answers(
         answer["answer"] = spelling.get(key, answer["answer"])
         missing = next(filter(None, (step.missing for step in route.steps)), None) if route else None
         if not answers and (missing or mass[key] < np.exp(-total)):
-            answer["note"] = _note(missing or candidates.missing, choices)
+            is_meant = route and all(step.is_meant for step in route.steps)
+            answer["note"] = _note((missing if is_meant else None) or candidates.missing, choices)
         if not (answers and missing):
             answers.append(answer)
     answers = answers or [_bare(None, 0.0) | {"note": _note(candidates.missing, choices)}]
@@ -95,7 +96,7 @@ def _as_taught(name: str, lexicon: Lexicon, in_scene_words: bool) -> str:
 def sentence(step: Step) -> str:
     """Says where a triplet comes from, and claims to have seen only what has a box."""
     subject, relation, object_ = step.fact
-    triplet = f'"{subject} {relation_words(relation)} {object_}"'
+    triplet = f'"{subject} {relation if " " in relation else relation_words(relation)} {object_}"'
     if step.node.source == "I":
         return f"The photo shows {triplet}."
     if step.is_denial:

@@ -36,6 +36,7 @@ class KmNetConfig(VqaConfig):
         taught_relations: Those facts' relations.
         plain_answers: That table's commonest answers.
         taught_size: Width of the network that learns from answers alone; 0 if the model has none.
+        taught_rounds: The tables that a starter was taught. Each has a gate, which keeps it from other questions.
         word_size: Width of a word's embedding.
         hidden_size: Width of the question's encoding and of the visual module.
         encoder_layers: Layers of the bidirectional LSTM.
@@ -63,6 +64,7 @@ class KmNetConfig(VqaConfig):
     taught_relations: list | None = None
     plain_answers: list | None = None
     taught_size: int = 0
+    taught_rounds: int = 0
     word_size: int = 64
     hidden_size: int = 192
     encoder_layers: int = 2

@@ -13,7 +13,7 @@ from hf_vqa.knowledge.layouts import ASKED_PART
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.plans import UNLIKELY, LayoutParse, Mention, Task
 from hf_vqa.models.kmnet.ranker import Clues
-from hf_vqa.models.kmnet.reader import FactReader, FactReading, FactUse, SeenEnd
+from hf_vqa.models.kmnet.reader import READ_WELL, FactReader, FactReading, FactUse, SeenEnd
 from hf_vqa.models.kmnet.retrieval import Library, Retrieved
 from hf_vqa.models.kmnet.seeing import Guesses
 from hf_vqa.models.kmnet.steps import Step
@@ -27,7 +27,6 @@ LAST_USES = {
 INNER_USES = {"ar": [FactUse.INNER_OBJECT], "rb": [FactUse.INNER_SUBJECT]}
 CLOSED_ANSWERS = {FactUse.YES: "yes", FactUse.ANY: "yes", FactUse.NO: "no"}
 OF_GUESS = 2  # facts
-READ_WELL = math.log(0.05)  # a route that is read worse than this earns no credit in training
 SEEN_ENDS = {None: SeenEnd.NEITHER, 0: SeenEnd.SUBJECT, 2: SeenEnd.OBJECT}
 
 

@@ -117,6 +117,14 @@ class AnswerLearner(nn.Module):
         return torch.cat([routes, state @ self.answers.weight[1:].T + UNTAUGHT], 1).float()
 
 
+def gated(taught: np.ndarray, untaught: np.ndarray, share: float) -> np.ndarray:
+    """Mixes two sets of log-odds against "no answer", as probabilities. Only the routes have `untaught` ones."""
+    untaught = np.pad(untaught, (0, len(taught) - len(untaught)), constant_values=-np.inf)
+    with np.errstate(divide="ignore"):
+        weights = np.log([share, 1 - share]) - [np.logaddexp.reduce([0.0, *it]) for it in (taught, untaught)]
+    return np.logaddexp(weights[0] + taught, weights[1] + untaught) - np.logaddexp(*weights)
+
+
 def final_answer_loss(scores: Tensor, reaches: Tensor, plain_answers: Tensor) -> Tensor:
     """The paper's loss on the final answer: minus the log of the summed probability of the routes that reach it.
 

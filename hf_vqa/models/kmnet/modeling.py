@@ -20,7 +20,7 @@ from hf_vqa.models.kmnet.configuration import KmNetConfig
 from hf_vqa.models.kmnet.dag_sight import as_patches
 from hf_vqa.models.kmnet.estimator import QueryEstimator
 from hf_vqa.models.kmnet.grammar import entry_keys
-from hf_vqa.models.kmnet.learner import ROUTE_NUMBERS, AnswerLearner, final_answer_loss, reaching, route_columns
+from hf_vqa.models.kmnet.learner import ROUTE_NUMBERS, AnswerLearner, final_answer_loss, gated, reaching, route_columns
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FILES, FactMemory, Facts
 from hf_vqa.models.kmnet.parsing import best_layout
@@ -32,11 +32,13 @@ from hf_vqa.models.kmnet.routes import Candidates
 from hf_vqa.models.kmnet.searching import SEARCHED_AT_ONCE, estimate_of, parses_of, search
 from hf_vqa.models.kmnet.step_losses import referent_loss, visual_loss
 from hf_vqa.models.kmnet.visual import EntryAttention, VisualModule
+from hf_vqa.models.layers.gate import QuestionGate
 from hf_vqa.models.layers.transfer import Array, on_device, on_host
 from hf_vqa.models.processing import Columns, Row, flatten
 from hf_vqa.recent import Recent
 from hf_vqa.text.normalisation import lenient_answer
 from hf_vqa.text.stems import split
+from hf_vqa.vision.blip import fusion_encoder
 from hf_vqa.vision.packing import pad_ragged
 from hf_vqa.vision.regions import Regions
 
@@ -85,6 +87,7 @@ class KmNetModel(VqaModel):
         self.visual: Any = VisualModule(config, self.lexicon) if has_regions else None
         self.ranker = RouteRanker()
         self.learner = AnswerLearner(config, self.lexicon) if config.taught_size else None
+        self.gates: Any = nn.ModuleList(QuestionGate(config.feature_size) for _ in range(config.taught_rounds))
         self.post_init()
 
     @can_return_tuple
@@ -176,19 +179,28 @@ class KmNetModel(VqaModel):
     ) -> list[list[Answer]]:
         found = self.candidates(ids, regions, photo_index, rows)
         counts = [len(it.routes) for it in found]
-        if self.learner is None:
-            clues = on_device(np.concatenate([it.clues for it in found]), self.device)
-            scores = np.split(on_host(self.ranker(clues).float()), np.cumsum(counts)[:-1])
-        else:
+        clues = on_device(np.concatenate([it.clues for it in found]), self.device)
+        scores = ranked = np.split(on_host(self.ranker(clues).float()), np.cumsum(counts)[:-1])
+        if self.learner is not None:
             columns = zip(route_columns(found, self.lexicon).values(), (0, 0.0), strict=True)
             padded = [pad_ragged(*flatten(values, filler), filler) for values, filler in columns]
             taught = on_host(self._taught_scores(regions, photo_index, ids, *padded))
             scores = [np.delete(row, slice(count, max(counts) + 1)) for row, count in zip(taught, counts, strict=True)]
+        if self.gates:
+            words = self.mean_embeddings([row["question"] for row in rows])
+            shares = torch.stack([gate(words) for gate in self.gates]).amax(0).sigmoid().tolist()
+            for it, of_routes in zip(found, ranked, strict=True):
+                of_routes[[route.steps[-1].is_recalled for route in it.routes]] = -np.inf
+            scores = [*map(gated, scores, ranked, shares)]
         in_scene_words = self.config.answers_in_scene_words
         return [
             ranked_answers(it, of_routes.astype(float), self.lexicon, top_k, row.get("choices"), in_scene_words)
             for it, of_routes, row in zip(found, scores, rows, strict=True)
         ]
+
+    def mean_embeddings(self, questions: Sequence[str]) -> Tensor:
+        """(questions, features): what the gates read."""
+        return on_device(fusion_encoder(self.config.feature_spec, self.device).mean_embeddings(questions), self.device)
 
     @torch.no_grad()
     def candidates(self, ids: Tensor, regions: Regions, index: np.ndarray, rows: Sequence[Row]) -> list[Candidates]:

@@ -1,5 +1,6 @@
-"""FactReading a question together with a fact, to tell what the fact does for it."""
+"""Reading a question together with a fact, to tell what the fact does for it."""
 
+import math
 from collections.abc import Sequence
 from enum import IntEnum
 from functools import lru_cache
@@ -21,6 +22,10 @@ from hf_vqa.text.stems import stem
 PART_TOKENS = 24  # of a fact's subject, relation or object
 AT_ONCE = 16
 REMEMBERED = 2**17
+READ_WELL = math.log(0.05)  # a route that is read worse than this earns no credit in training
+# A question's token is marked by where the fact has its word: nowhere (0), only as an end, or otherwise (1).
+IN_SUBJECT, IN_OBJECT = 2, 3
+OF_FACT = 4  # the first mark of a fact's tokens: two for each part, by whether the question has the word
 
 
 class FactUse(IntEnum):
@@ -124,7 +129,8 @@ class AdaptedLayer(nn.Module):
 class FactReader(nn.Module):
     """A cross-encoder: a frozen pretrained text model, changed by a low-rank adapter.
 
-    Each token is told its part of the pair and whether the other side has its word, which tells Room 101 from 103.
+    Each token is told its part of the pair and where the other side has its word. That tells Room 101 from 103, and
+    "Does Ann manage Ben?" from "Does Ben manage Ann?".
 
     Example:
         readings = reader(reader.pair_tokens([("Who owns the kettle?", ("kettle", "belongs to", "Maria"))]))
@@ -134,7 +140,7 @@ class FactReader(nn.Module):
         super().__init__()
         self.source = TextModel(name, revision)
         self.layers = nn.ModuleList(AdaptedLayer(width, rank) for _ in range(layers))
-        self.marks = ZeroEmbedding(8, width)
+        self.marks = ZeroEmbedding(OF_FACT + 6, width)
         self.head = nn.Linear(2 * width, len(FactUse) + 2 + len(SeenEnd))
         self.remembered: Recent[tuple[str, Sequence[str]], FactReading] = Recent(REMEMBERED)
 
@@ -167,12 +173,14 @@ class FactReader(nn.Module):
         opening, closing = load_tokenizer(self.source).encode("").ids
         rows = []
         for question, *parts in texts:
-            asked, stated = {*question.stems}, {word for part in parts for word in part.stems}
-            row = [(opening, 0), *zip(question.ids, map(stated.__contains__, question.stems), strict=True)]
+            asked, stated = {*question.stems}, dict[str, int]()
+            for part, mark in zip(parts, (IN_SUBJECT, 1, IN_OBJECT), strict=False):
+                stated |= {word: 1 if word in stated else mark for word in part.stems}
+            row = [(opening, 0), *((piece, stated.get(word, 0)) for piece, word in zip(*question[:2], strict=True))]
             row.append((closing, 0))
-            for number, part in enumerate(parts, 1):
-                row += [(piece, 2 * number + (word in asked)) for piece, word in zip(*part[:2], strict=True)]
-            rows.append(torch.tensor(row + [(closing, 6)] * bool(parts)))
+            for at, part in enumerate(parts):
+                row += [(piece, OF_FACT + 2 * at + (word in asked)) for piece, word in zip(*part[:2], strict=True)]
+            rows.append(torch.tensor(row + [(closing, OF_FACT + 4)] * bool(parts)))
         return pad_sequence(rows, batch_first=True).to(self.marks.weight.device)
 
     def states(self, tokens: Tensor) -> Tensor:
@@ -181,7 +189,7 @@ class FactReader(nn.Module):
         network = load_text_model(self.source, ids.device)
         words = network.embeddings.word_embeddings(ids)
         states = network.embeddings(
-            inputs_embeds=(words + self.marks(marks)).to(words), token_type_ids=(marks > 1).long()
+            inputs_embeds=(words + self.marks(marks)).to(words), token_type_ids=(marks >= OF_FACT).long()
         )
         hidden = (ids == 0)[:, None, None].to(states) * IMPOSSIBLE
         for layer, frozen in zip(self.layers, network.encoder.layer, strict=True):

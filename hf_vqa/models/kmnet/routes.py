@@ -53,12 +53,14 @@ class Router:
         self.library, self.reader, self.sight, self.lexicon = library, reader, sight, lexicon
         self._sightings: dict[tuple[int, str], Sighting] = {}
         self._missing: dict[int, str] = {}
+        self._parses: Sequence[LayoutParse] = ()
         self._recalled_steps = [
             Step(Node("ar", "K"), fact, fact.object, {}, FactUse.OBJECT, (fact.subject,), is_recalled=True)
             for fact in (library.recalled if reader else ())
         ]
 
     def run(self, parses: Sequence[LayoutParse]) -> list[Candidates]:
+        self._parses = parses
         pointing = [at for at, parse in enumerate(parses) if _may_point(parse)]
         meant = dict(zip(pointing, self.sight.meant(pointing), strict=True)) if self.sight and pointing else {}
         forks, finished = defaultdict[int, list[Route]](list), [list[Route]() for _ in parses]
@@ -162,7 +164,7 @@ class Router:
             return route
         missing = next((name for name, it in found.items() if it.box is None), None)
         if missing and step.node.source == "I":
-            if missing != step.answer:
+            if missing != step.answer and route.plan is self._parses[route.question].plans[0]:
                 self._missing.setdefault(route.question, missing)
             return None
         first, presence = next(iter(found.values())), sum(_log_chance(it.log_odds) for it in found.values())
@@ -204,12 +206,15 @@ class Router:
         return forks
 
     def _visual_query(self, route: Route) -> tuple[VisualQuery, dict[str, float]] | None:
-        """None if the question names no entity for it, or a relation that no scene has."""
+        """None if the question does not name each of its entities, or names a relation that no scene has."""
         task, listed = route.task, self.lexicon.relations["I"]
         if not all(mention.spans for mention in task.mentions.values()):
             return None
         linked = {end: self._link(mention) for end, mention in task.mentions.items()}
-        parts = {end: name for end, (_, name) in linked.items()}
+        parse = self._parses[route.question]
+        if not (parse.is_given or _are_apart([text for _, text in linked.values()], parse.question)):
+            return None
+        parts = {end: self._scene_name(text) for end, (_, text) in linked.items()}
         clues = {"on the photo": 1, "entity": sum(score for score, _ in linked.values())}
         clues["asks relation"] = task.node.kind == "ab"
         if task.node.fed:
@@ -226,7 +231,7 @@ class Router:
     def _link(self, mention: Mention) -> tuple[float, str]:
         """A span that names a thing of the scenes comes before any other."""
         text = max(mention.spans, key=lambda it: (self.lexicon.is_scene_thing(entity_key(it)), mention.spans[it]))
-        return mention.spans[text], self._scene_name(text)
+        return mention.spans[text], text
 
     def _scene_name(self, text: str) -> str:
         return self.lexicon.things.names[self.lexicon.things.ids.get(entity_key(text), 0)] or text
@@ -240,6 +245,15 @@ def _idle_clues(route: Route) -> list[int]:
     elif len(route.steps) == 1 and first["added"] and (first["unlisted"] or first["spelt"] == 1):
         names = "shape", "relation", "entity"  # the estimator knows nothing of a user's facts, so their words decide
     return [*map(CLUES.index, names)]
+
+
+def _are_apart(spans: Sequence[str], question: str) -> bool:
+    """Whether the question has room for each, so that "cat" and "Where is the cat" are not taken for two things."""
+    for span in sorted(spans, key=len, reverse=True):
+        if span not in question:
+            return False
+        question = question.replace(span, "\n", 1)
+    return True
 
 
 def _may_point(parse: LayoutParse) -> bool:

@@ -6,7 +6,7 @@ from hf_vqa.knowledge.facts import Fact
 from hf_vqa.models.kmnet.grammar import Node
 from hf_vqa.models.kmnet.plans import Plan, Task
 from hf_vqa.models.kmnet.ranker import LOG_PROBABILITIES, Clues
-from hf_vqa.models.kmnet.reader import FactUse
+from hf_vqa.models.kmnet.reader import READ_WELL, FactUse
 
 
 class Step(NamedTuple):
@@ -27,6 +27,11 @@ class Step(NamedTuple):
     def likelihood(self) -> float:
         """Before any weighing. It only bounds the search."""
         return sum(self.clues.get(name, 0) for name in LOG_PROBABILITIES)
+
+    @property
+    def is_meant(self) -> bool:
+        """Whether the question's words also bear out which end it looks for."""
+        return self.is_read and self.clues.get("reading", 0) > READ_WELL
 
     @property
     def is_denial(self) -> bool:
