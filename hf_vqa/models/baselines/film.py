@@ -1,6 +1,6 @@
 """Feature-wise linear modulation."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from huggingface_hub.dataclasses import strict
@@ -98,6 +98,8 @@ class FilmModel(FlatModel):
     """
 
     config: FilmConfig
+    # Its residual blocks learn slowly at the rate that suits the other baselines.
+    training_defaults: ClassVar[dict[str, Any]] = FlatModel.training_defaults | {"learning_rate": 5e-4}
 
     def __init__(self, config: FilmConfig) -> None:
         super().__init__(config)
