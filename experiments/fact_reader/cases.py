@@ -57,7 +57,7 @@ class CaseWriter(ContrastWriter):
             )
             self.subject = None if self.chance(0.2) else Thing([name], KINDS.get(entity_key(name), "item"))
             example = self.example()
-            needs_photo = any(pair.seen for pair in example.pairs)
+            needs_photo = example.is_unnamed or any(pair.seen for pair in example.pairs)
             if example.scene_names or example.scene_relation or (needs_photo and not self.subject):
                 continue
             if example.is_unnamed and is_there and name != shown[0]:

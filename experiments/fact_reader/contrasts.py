@@ -1,5 +1,8 @@
 """Questions whose wrong facts have all the right words: the ends are swapped, or the relation is its contrary."""
 
+import re
+from dataclasses import replace
+
 from relations import THINGS, VALUES, inflected, is_held_out, lines, listed
 
 from examples import Example, Pair, Writer, put, statement
@@ -16,6 +19,16 @@ CONTRARIES = [[*map(listed, line.split("|"))] for line in lines("opposites.txt")
 ENDS = {name: VALUES[name] for name in ("firm", "thing", "town")} | {"person": VALUES["person"] + VALUES["first name"]}
 ENDS["animal"] = [name.split("/")[0] for name in THINGS["animal"]]
 NAMED = False, SeenEnd.NEITHER
+NEGATIVE = re.compile(r"(?i)\b(?:not|never|no|cannot|un\w+|dis\w+|hates|toxic|harmful|dangerous|away|allerg\w+)\b|n't")
+NEGATIONS = [  # where a question may take a "not", and how
+    (r"^(Wh\w+(?: \w+){0,2}?) (is|are|does|do|did|was|should|must) ", [r"\1 \2n't "]),
+    (r"^(Wh\w+(?: \w+){0,2}?) can ", [r"\1 can't ", r"\1 cannot "]),
+    (r"\b(do|did|should|can|must|would) (I|we|you|they) ", [r"\1 \2 not ", r"\1 \2 never "]),
+    (r"^(Wh.* (?:is|was|are) .+) (\w+ed|kept|made|fed|sold|afraid|safe|good)\b", [r"\1 not \2", r"\1 never \2"]),
+    (r"^(Wh.* (?:does|did) (?:the|this|our|my) .+) (\w{3,}(?: (?:to|on|in|from|for))?)$", [r"\1 not \2"]),
+    (r"^(Wh.*?\b(?:is|can|should)) (\w+ed|be|kept|made|safe)\b", [r"\1 not \2", r"\1 never \2"]),
+    (r"^(Who|What|What here|Which \w+) (\w{2,}[^aeiousxh'y]e?)s ", [r"\1 does not \2 ", r"\1 doesn't \2 "]),
+]
 YES_OR_NO = (Node("ab", "K"),)
 
 
@@ -43,7 +56,8 @@ class ContrastWriter(Writer):
         self.directed = [it for it in DIRECTED if held_out in (None, is_held_out(it[2]))]
 
     def kinds(self) -> dict:
-        return super().kinds() | {self.directed_question: 16, self.contrary_question: 9, self.either_question: 3}
+        contrasts = {self.directed_question: 10, self.contrary_question: 7, self.either_question: 2}
+        return super().kinds() | contrasts | {self.denied_question: 9, self.missing_question: 6}
 
     def ends(self, kind: str) -> list[str]:
         """Three things of one kind."""
@@ -102,6 +116,25 @@ class ContrastWriter(Writer):
             labels, is_unnamed = (FactUse.SUBJECT, *NAMED), False
         pairs = [Pair(same, *labels), Pair(opposed)]
         return Example(question, self._shape(pairs[0]), pairs, is_unnamed)
+
+    def denied_question(self) -> Example:
+        """An everyday wording with a "not" put in, so that the fact which answered it no longer does."""
+        example = self.rng.choice([self.value_question, self.thing_question, self.directed_question])()
+        pair, question = example.pairs[0], example.question
+        ways = self.rng.sample(NEGATIONS, len(NEGATIONS))
+        denials = (re.sub(pattern, self.rng.choice(forms), question, count=1) for pattern, forms in ways)
+        denied = next((it for it in denials if it != question), None)
+        if not denied or pair.use is FactUse.YES or NEGATIVE.search(f"{question} {pair.fact.relation}"):
+            return self.denied_question()
+        return replace(example, question=denied, pairs=[Pair(pair.fact)])
+
+    def missing_question(self) -> Example:
+        """The table has the thing, and relations that are like the one asked for, but not that one."""
+        thing, meaning = self.thing(), self.meaning()
+        (frame, _), (phrase, _, is_unnamed, _) = self.asking(meaning), self.reference(thing)
+        others = [self.other_meaning(meaning, frame) for _ in range(3)]
+        pairs = [self.pair(thing.names[0], other, other.value(self.rng)) for other in others]
+        return Example(put(frame, X=phrase), (Node("ar", "K"),), pairs, is_unnamed)
 
     def either_question(self) -> Example:
         """It opens as if it wanted yes or no, but its answer is a value."""
