@@ -20,6 +20,8 @@ ENDS = {name: VALUES[name] for name in ("firm", "thing", "town")} | {"person": V
 ENDS["animal"] = [name.split("/")[0] for name in THINGS["animal"]]
 NAMED = False, SeenEnd.NEITHER
 NEGATIVE = re.compile(r"(?i)\b(?:not|never|no|cannot|un\w+|dis\w+|hates|toxic|harmful|dangerous|away|allerg\w+)\b|n't")
+NOT = re.compile(r"\b(?:not|never|cannot)\b|n't")
+FILLERS = {"does", "with", "from", "must", "neve", "cann", "have"}  # beginnings of words that tell no relation
 NEGATIONS = [  # where a question may take a "not", and how
     (r"^(Wh\w+(?: \w+){0,2}?) (is|are|does|do|did|was|should|must) ", [r"\1 \2n't "]),
     (r"^(Wh\w+(?: \w+){0,2}?) can ", [r"\1 can't ", r"\1 cannot "]),
@@ -57,7 +59,37 @@ class ContrastWriter(Writer):
 
     def kinds(self) -> dict:
         contrasts = {self.directed_question: 10, self.contrary_question: 7, self.either_question: 2}
-        return super().kinds() | contrasts | {self.denied_question: 9, self.missing_question: 6}
+        return (
+            super().kinds()
+            | contrasts
+            | {self.denied_question: 9, self.missing_question: 6, self.negated_question: 14}
+        )
+
+    def example(self) -> Example:
+        """A question with a "not" also gets negated facts of other relations, or any "not" would match any other."""
+        example = super().example()
+        first = example.pairs[0]
+        if NOT.search(example.question) and len(example.shape) == 1:
+            for relation in (self.other_denial(example.question, first.fact.relation) for _ in range(2)):
+                is_given = first.use is not FactUse.OBJECT and self.chance(0.5)
+                value = first.fact.object if is_given else self.meaning().value(self.rng)
+                example.pairs.append(Pair(Fact(first.fact.subject, relation, value)))
+        return example
+
+    def other_denial(self, question: str, relation: str) -> str:
+        while True:
+            if self.chance(0.4):
+                positive, negative, *_ = self.rng.choice(CONTRARIES)
+                kin, denial = positive + negative, self.rng.choice(negative)
+            elif self.chance(0.15):
+                kin = self.by_topic[self.rng.choice(["allergic to", "not safe for", "dislikes"])].names
+                denial = self.rng.choice(kin)
+            else:
+                kin = self.meaning().names
+                denial = self._denied(self.rng.choice(kin))
+            words = {word[:4] for name in kin for word in re.findall(r"\w{4,}", name.lower())} - FILLERS
+            if relation not in kin and not any(word in f"{question} {relation}".lower() for word in words):
+                return denial
 
     def ends(self, kind: str) -> list[str]:
         """Three things of one kind."""
