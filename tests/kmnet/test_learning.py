@@ -13,12 +13,13 @@ from hf_vqa.knowledge.sentences import CPU
 from hf_vqa.models.kmnet import KmNetConfig, KmNetProcessor
 from hf_vqa.models.kmnet.answers import ranked_answers, sentence
 from hf_vqa.models.kmnet.grammar import Node
-from hf_vqa.models.kmnet.learner import gated, reaching
+from hf_vqa.models.kmnet.learner import gated, reaching, steady_clues
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FactMemory
 from hf_vqa.models.kmnet.parsing import best_layout
 from hf_vqa.models.kmnet.plans import LayoutParse, Mention, Plan, Task, open_parse
 from hf_vqa.models.kmnet.processing import DRILLS, STEP_NUMBERS, SceneLabels
+from hf_vqa.models.kmnet.ranker import clue_vector
 from hf_vqa.models.kmnet.reader import FactReading, FactUse
 from hf_vqa.models.kmnet.retrieval import Library
 from hf_vqa.models.kmnet.routes import Candidates, Router
@@ -97,6 +98,14 @@ def test_one_mention_is_not_taken_for_two_things(other, is_asked):
 def test_a_sentence_keeps_the_users_words(relation, said):
     step = Step(Node("ar", "K"), Fact("wax", relation, "slate"), "slate", {})
     assert sentence(step) == f'The facts say "wax {said} slate".'
+
+
+@pytest.mark.parametrize(("subject", "kept"), [("lung", {}), ("liver", {"reading": -1.0})])
+def test_a_taught_facts_object_has_no_say_in_its_score(subject, kept):
+    seen = {"deictic": 1, "presence": -0.5}
+    step = Step(Node("ar", "K"), Fact(subject, "function", "x"), "x", seen, FactUse.OBJECT, (subject,))
+    found = Candidates([Route(0, Plan(0.0, []), (step,))], clue_vector([seen, {"reading": -1.0}])[None], 1.0, None)
+    assert steady_clues(found, TAUGHT)[0].tolist() == clue_vector([seen, kept]).tolist()
 
 
 def test_the_facts_settle_a_layout_that_the_words_leave_in_doubt():

@@ -27,6 +27,7 @@ RECALLED = 1 + 4 * 2 * len(FactUse)  # the last of the layouts' numbers; 0 is pa
 UNTAUGHT = LOWEST / 2  # the first log-odds of a plain answer or a recalled fact
 ROUTE_NUMBERS = 4
 GLIMPSES = 2
+OF_THE_OBJECT = [*map(CLUES.index, ("reading", "meaning", "echoed"))]
 MISSING_FACT_WEIGHT = 0.25
 
 
@@ -54,12 +55,22 @@ def reaching(found: Candidates, answer: str) -> list[bool]:
     ]
 
 
+def steady_clues(found: Candidates, lexicon: Lexicon) -> np.ndarray:
+    """A taught fact about the thing in the photo loses the clues that its object sways, so that an edit sways none."""
+    clues = found.clues.copy()
+    for of_route, route in zip(clues, found.routes, strict=True):
+        last, (_, relation, thing, _) = route.steps[-1], route_numbers(route, lexicon)
+        if relation and thing and last.use is FactUse.OBJECT and last.is_read and last.clues.get("deictic"):
+            of_route[OF_THE_OBJECT] = 0
+    return clues
+
+
 def route_columns(found: Sequence[Candidates], lexicon: Lexicon) -> dict[str, list[np.ndarray]]:
     """Each question's routes, flattened, and one of padding so that there is never none."""
     numbers = [[route_numbers(route, lexicon) for route in it.routes] + [[0] * ROUTE_NUMBERS] for it in found]
     return {
         "route_numbers": [np.ravel(of_question) for of_question in numbers],
-        "route_clues": [np.pad(it.clues, ((0, 1), (0, 0))).ravel() for it in found],
+        "route_clues": [np.pad(steady_clues(it, lexicon), ((0, 1), (0, 0))).ravel() for it in found],
     }
 
 
