@@ -13,7 +13,7 @@ from hf_vqa.knowledge.sentences import CPU
 from hf_vqa.models.kmnet import KmNetConfig, KmNetProcessor
 from hf_vqa.models.kmnet.answers import ranked_answers, sentence
 from hf_vqa.models.kmnet.grammar import Node
-from hf_vqa.models.kmnet.learner import gated, reaching, steady_clues
+from hf_vqa.models.kmnet.learner import gated, reaching, route_numbers, steady_clues
 from hf_vqa.models.kmnet.lexicon import Lexicon
 from hf_vqa.models.kmnet.memory import FactMemory
 from hf_vqa.models.kmnet.parsing import best_layout
@@ -105,7 +105,8 @@ def test_a_taught_facts_object_has_no_say_in_its_score(subject, kept):
     seen = {"deictic": 1, "presence": -0.5}
     step = Step(Node("ar", "K"), Fact(subject, "function", "x"), "x", seen, FactUse.OBJECT, (subject,))
     found = Candidates([Route(0, Plan(0.0, []), (step,))], clue_vector([seen, {"reading": -1.0}])[None], 1.0, None)
-    assert steady_clues(found, TAUGHT)[0].tolist() == clue_vector([seen, kept]).tolist()
+    numbers = [route_numbers(route, TAUGHT) for route in found.routes]
+    assert steady_clues(found, numbers)[0].tolist() == clue_vector([seen, kept]).tolist()
 
 
 def test_the_facts_settle_a_layout_that_the_words_leave_in_doubt():

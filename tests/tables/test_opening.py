@@ -204,7 +204,7 @@ def test_a_doubtful_mark_is_refused_unless_the_column_is_set_aside():
 
 def test_validation_stays_put_when_rows_are_added_and_folders_change():
     before = seen(open_dataset(numbered()))["validation"]
-    assert 0 < len(before) < PHOTOS / 3
+    assert 1 < len(before) < PHOTOS / 3
     assert seen(open_dataset(numbered(folder=""), "photos"))["validation"] == before
     paint("../outside", [99])
     lines = [f"photos/{number}.png,Which?,{number}" for number in range(PHOTOS)]

@@ -55,11 +55,11 @@ def reaching(found: Candidates, answer: str) -> list[bool]:
     ]
 
 
-def steady_clues(found: Candidates, lexicon: Lexicon) -> np.ndarray:
-    """A taught fact about the thing in the photo loses the clues that its object sways, so that an edit sways none."""
+def steady_clues(found: Candidates, numbers: Sequence[Sequence[int]]) -> np.ndarray:
+    """A taught fact about the thing in the photo loses the clues that an edit of its object would sway."""
     clues = found.clues.copy()
-    for of_route, route in zip(clues, found.routes, strict=True):
-        last, (_, relation, thing, _) = route.steps[-1], route_numbers(route, lexicon)
+    for of_route, route, (_, relation, thing, _) in zip(clues, found.routes, numbers, strict=False):
+        last = route.steps[-1]
         if relation and thing and last.use is FactUse.OBJECT and last.is_read and last.clues.get("deictic"):
             of_route[OF_THE_OBJECT] = 0
     return clues
@@ -70,7 +70,7 @@ def route_columns(found: Sequence[Candidates], lexicon: Lexicon) -> dict[str, li
     numbers = [[route_numbers(route, lexicon) for route in it.routes] + [[0] * ROUTE_NUMBERS] for it in found]
     return {
         "route_numbers": [np.ravel(of_question) for of_question in numbers],
-        "route_clues": [np.pad(steady_clues(it, lexicon), ((0, 1), (0, 0))).ravel() for it in found],
+        "route_clues": [np.pad(clues, ((0, 1), (0, 0))).ravel() for clues in map(steady_clues, found, numbers)],
     }
 
 
